@@ -1,0 +1,74 @@
+//! What an operator may change about a rule. The rules are passed in as `RuleSpec`s, so that the configuration
+//! does not depend on them.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::TablePattern;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Info => "info",
+            Self::Warning => "warning",
+            Self::Critical => "critical",
+        }
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl FromStr for Severity {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        [Self::Info, Self::Warning, Self::Critical]
+            .into_iter()
+            .find(|severity| severity.as_str().eq_ignore_ascii_case(text))
+            .ok_or_else(|| anyhow::anyhow!("expected info, warning or critical"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Threshold {
+    Duration(Duration),
+    Number(f64),
+}
+
+/// A known rule and its default threshold, whose kind a configured one must have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RuleSpec {
+    pub name: &'static str,
+    pub threshold: Option<Threshold>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Overrides {
+    pub enabled: Option<bool>,
+    pub severity: Option<Severity>,
+    /// The key `for`.
+    pub hold: Option<Duration>,
+    pub threshold: Option<Threshold>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RuleSettings {
+    pub base: Overrides,
+    /// The first match wins, and what it leaves unset comes from `base`.
+    pub tables: Vec<(TablePattern, Overrides)>,
+}
