@@ -1,0 +1,27 @@
+# Replace both receivers. Their addresses never resolve, so that an unedited copy fails loudly.
+route:
+  receiver: on-call
+  # One cause over 200 tables is one notification.
+  group_by: [clickhouse_cluster, alertname]
+  # Two of replwatch's default intervals, so that every server's alerts join the first notification.
+  group_wait: 30s
+  group_interval: 5m
+  repeat_interval: 4h
+  routes:
+    # A dead daemon looks like a recovery. This alert always fires; page when it stops arriving.
+    - matchers: ['alertname="ReplwatchHeartbeat"']
+      receiver: dead-mans-switch
+      group_wait: 0s
+      group_interval: 30s
+      repeat_interval: 1m
+
+receivers:
+  - name: on-call
+    webhook_configs:
+      - url: http://on-call.invalid/
+        send_resolved: true
+  - name: dead-mans-switch
+    webhook_configs:
+      - url: http://dead-mans-switch.invalid/
+        # The switch would take a resolution for one more heartbeat.
+        send_resolved: false

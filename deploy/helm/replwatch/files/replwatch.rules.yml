@@ -1,0 +1,1 @@
+../../../prometheus/replwatch.rules.yml

@@ -1,0 +1,73 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "replwatch.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  selector:
+    matchLabels:
+      {{- include "replwatch.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "replwatch.labels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ toYaml .Values.config | sha256sum | quote }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- range $key := list "serviceAccountName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "replwatch.selector" . | nindent 14 }}
+      containers:
+        - name: replwatch
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run, --config, /etc/replwatch/config/replwatch.yaml, --listen, "0.0.0.0:9917", --log-format, json]
+          ports:
+            - name: http
+              containerPort: 9917
+          env:
+            {{- range $variable, $source := .Values.secretEnv }}
+            {{- with $source }}
+            - name: {{ $variable | quote }}
+              valueFrom:
+                secretKeyRef:
+                  name: {{ required (printf "secretEnv.%s.name is missing" $variable) .name | quote }}
+                  key: {{ required (printf "secretEnv.%s.key is missing" $variable) .key | quote }}
+            {{- end }}
+            {{- end }}
+          {{- pick .Values "livenessProbe" "readinessProbe" "resources" "securityContext" | toYaml | nindent 10 }}
+          volumeMounts:
+            - name: config
+              mountPath: /etc/replwatch/config
+              readOnly: true
+            {{- range $index, $secret := .Values.secretMounts }}
+            - name: secret-{{ $index }}
+              mountPath: /etc/replwatch/secrets/{{ $secret }}
+              readOnly: true
+            {{- end }}
+      volumes:
+        - name: config
+          configMap:
+            name: {{ include "replwatch.name" . }}
+        {{- range $index, $secret := .Values.secretMounts }}
+        - name: secret-{{ $index }}
+          secret:
+            secretName: {{ $secret | quote }}
+            defaultMode: 0440
+        {{- end }}

@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "replwatch.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "replwatch.selector" . | nindent 4 }}
+  ports:
+    - name: http
+      port: 9917
+      targetPort: http

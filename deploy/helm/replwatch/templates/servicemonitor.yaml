@@ -1,0 +1,20 @@
+{{- if .Values.serviceMonitor.enabled }}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "replwatch.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  # Gives job="replwatch", which the rules and the dashboards expect, whatever the release's name.
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels:
+      {{- include "replwatch.selector" . | nindent 6 }}
+  endpoints:
+    - port: http
+      {{- with .Values.serviceMonitor.endpoint }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
+{{- end }}
