@@ -5,6 +5,7 @@
 # range of your pod network, under the ClickHouseInstallation's spec.configuration:
 #
 #   profiles:
+#     replwatch/traverse_shadow_remote_data_paths: 1
 #     replwatch/readonly: 1
 #   users:
 #     replwatch/profile: replwatch
@@ -14,7 +15,7 @@
 #     replwatch/networks/ip: [10.0.0.0/8]
 #     replwatch/grants/query:
 #       - GRANT SELECT ON system.*
-#       - GRANT SHOW TABLES ON *.*
+#       - GRANT SHOW TABLES, SHOW DATABASES ON *.*
 config:
   clusters:
     - name: prod
