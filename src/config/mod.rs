@@ -4,14 +4,26 @@
 //! serde's errors quote the offending value, which may be a password.
 
 mod endpoint;
+mod file;
+mod load;
+mod node;
 mod pattern;
+mod read;
 mod rule;
 mod secret;
+mod section;
+#[cfg(test)]
+mod tests;
 mod tls;
+mod tree;
 mod types;
 
 pub use endpoint::Endpoint;
+#[cfg(test)]
+pub use load::from_yaml;
+pub use load::{from_urls, load};
 pub use pattern::{Pattern, TableFilter, TablePattern};
+pub use read::MAX_SERVERS;
 pub use rule::{Overrides, RuleSettings, RuleSpec, Severity, Threshold};
 pub use secret::Secret;
 pub use tls::{ClientAuth, Identity, Tls, WebTls};
