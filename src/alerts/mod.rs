@@ -1,0 +1,33 @@
+//! Turns findings into alerts over time: pending, firing, inhibited, resolved.
+
+mod engine;
+mod inhibit;
+#[cfg(test)]
+mod tests;
+
+use serde::Serialize;
+
+pub use self::engine::Engine;
+use crate::rules::Finding;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Pending,
+    Firing,
+    /// Another alert explains it. It is shown, and not sent.
+    Inhibited,
+}
+
+#[derive(Clone)]
+pub struct Alert {
+    /// The latest finding, with the highest severity that it has had while firing.
+    pub finding: Finding,
+    pub state: State,
+    pub inhibited_by: Option<&'static str>,
+    /// When it began to hold, or for an adopted alert, Alertmanager's `startsAt`.
+    pub starts_at_unix_millis: i64,
+    /// Its rule cannot tell at present, so it stays as it was.
+    pub out_of_sight: bool,
+}

@@ -1,0 +1,134 @@
+//! What a lock scan found. Locks that an active part explains are only counted.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Moment;
+use crate::failure::Failure;
+use crate::history::History;
+use crate::view::View;
+use crate::watch::Mode;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Verdict {
+    Stale,
+    Suspect,
+    Unexplained,
+    InUse,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lock {
+    /// The leaf znode.
+    pub path: String,
+    pub part: String,
+    pub object_id: String,
+    pub holder: String,
+    /// Never `Stale`, which takes history: see `Scan::verdict`.
+    pub verdict: Verdict,
+    /// For a suspect: `replica_gone`, `part_gone` or `table_gone`.
+    pub cause: Option<String>,
+    pub reason: String,
+    /// These three are 0 unless the lock was read again, as suspects are.
+    pub czxid: i64,
+    pub version: i32,
+    pub created_unix_millis: i64,
+    /// The part's size, if a replica still has it.
+    pub pinned_bytes: Option<u64>,
+}
+
+/// A part whose objects a replica shares with peers, unprotected.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedPart {
+    pub replica: String,
+    pub part: String,
+    /// The object's znode. The replica's lock is, or would be, the child with its name.
+    pub object_path: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExclusiveLock {
+    pub path: String,
+    pub part: String,
+    pub holder: String,
+    pub czxid: i64,
+    pub created_unix_millis: i64,
+    pub holder_was_read: bool,
+    /// Bytes handled by the holder's merge, mutation or move of this part. `None` if it runs none.
+    pub work_bytes: Option<u64>,
+}
+
+/// The locks of one shard of one table, or of a subtree that matches no table.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableLocks {
+    /// Empty for a subtree that matches no table.
+    pub database: String,
+    /// For such a subtree, its shared id.
+    pub table: String,
+    /// The table's `zookeeper_path`, or else the subtree's own.
+    pub path: String,
+    pub total: u64,
+    /// The locks that no active part explains.
+    pub listed: Vec<Lock>,
+    /// All unexplained locks. The daemon lists only the first of a holder that is out of sight.
+    pub unexplained: u64,
+    pub missing: Vec<SharedPart>,
+    /// Shared parts of replicas on which zero-copy is switched off.
+    pub disabled: Vec<SharedPart>,
+    pub exclusive: Vec<ExclusiveLock>,
+    /// Registered replicas whose parts could not be read, so nothing is known of their locks.
+    pub unread_replicas: Vec<String>,
+    /// Whether every server that was read shows its frozen parts.
+    pub sees_frozen_parts: bool,
+}
+
+impl TableLocks {
+    pub fn suspects(&self) -> impl Iterator<Item = &Lock> {
+        self.listed.iter().filter(|lock| lock.verdict == Verdict::Suspect)
+    }
+
+    pub fn labels(&self) -> [(&'static str, &str); 3] {
+        [("database", &self.database), ("table", &self.table), ("zookeeper_path", &self.path)]
+    }
+
+    pub fn title(&self) -> String {
+        if self.database.is_empty() {
+            format!("a table that no longer exists ({})", crate::text::printable(&self.table))
+        } else {
+            crate::text::table_name(&self.database, &self.table)
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Scan {
+    pub at: Moment,
+    pub tables: Vec<TableLocks>,
+    /// Why some tables were not judged.
+    pub gap: Option<Failure>,
+}
+
+impl Scan {
+    /// A suspect is stale after `grace`. A command has no such history, so it takes the znode's age and two scans.
+    pub fn verdict(&self, lock: &Lock, view: &View<'_>, history: &History) -> Verdict {
+        let grace = view.setup.cluster.zero_copy.grace;
+        let since = history.suspect_since(&lock.path, lock.czxid).filter(|_| lock.verdict == Verdict::Suspect);
+        let suspect_for = since.map_or(Duration::ZERO, |since| self.at.since(since));
+        let long_enough = match view.setup.mode {
+            Mode::Daemon => suspect_for >= grace,
+            Mode::Command { .. } => view.age_of(lock.created_unix_millis) > grace,
+        };
+        if long_enough && !suspect_for.is_zero() { Verdict::Stale } else { lock.verdict }
+    }
+}
+
+impl<'a> View<'a> {
+    /// The latest scan of each ensemble, table by table.
+    pub fn table_locks(&self) -> impl Iterator<Item = (&'a Scan, &'a TableLocks)> + use<'a> {
+        let scans = self.snapshot.locks.each_current();
+        scans.flat_map(|(_, _, scan)| scan.tables.iter().map(move |table| (scan, table)))
+    }
+}

@@ -1,0 +1,101 @@
+//! Whether servers that use one name for their ensemble see the same znodes.
+//!
+//! No table shows a server's chroot or the identity of its ensemble. The creation stamps of the top-level
+//! znodes do, for a few reads a server rather than for some for each table.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde::{Deserialize, Serialize};
+
+use super::{Collector, Scope, Snapshot, Stage};
+use crate::failure::{Cause, Failure};
+use crate::labels::hash;
+use crate::sources::keeper::{Route, ViaClickHouse, Znodes};
+use crate::view::DEFAULT_ENSEMBLE;
+use crate::watch::{Poll, Setup};
+
+/// The `czxid` and creation time of each top-level znode.
+type Stamps = BTreeMap<String, (i64, i64)>;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Comparison {
+    /// By the ensemble's name, then by server. A server that is down keeps its last stamps.
+    stamps: BTreeMap<String, BTreeMap<String, Stamps>>,
+    /// The servers whose ensemble is not the first server's, with the name that replwatch gives theirs.
+    pub apart: BTreeMap<String, BTreeMap<String, String>>,
+}
+
+#[derive(Default)]
+pub struct Origins;
+
+impl Collector for Origins {
+    type Output = Comparison;
+    const SCOPE: Scope = Scope::Cluster;
+    const STAGE: Stage = Stage::Identity;
+    const SAMPLED_TWICE: bool = false;
+
+    fn period(setup: &Setup, _: &str) -> Option<Duration> {
+        Some(setup.slow_interval())
+    }
+
+    fn trigger(snapshot: &Snapshot, _: &str) -> u64 {
+        let sessions = snapshot.sessions.each_current();
+        hash(sessions.map(|(server, _, all)| (server, super::server_run(snapshot, server), all)).collect::<Vec<_>>())
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<Comparison, Failure> {
+        let snapshot = poll.watch.snapshot();
+        let mut stamps = snapshot.origins.remembered(poll.target).map(|it| it.stamps.clone()).unwrap_or_default();
+        stamps.values_mut().for_each(|servers| servers.retain(|server, _| snapshot.sessions.get(server).is_some()));
+        let mut users: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (server, _, sessions) in snapshot.sessions.each_current().filter(|_| snapshot.sessions.0.len() > 1) {
+            sessions.iter().filter(|(_, up)| **up).for_each(|(name, _)| users.entry(name).or_default().push(server));
+        }
+        for (name, servers) in users {
+            let reads: Vec<_> = servers.iter().map(|server| read_stamps(poll, server, name)).collect();
+            let (known, mut fresh) = (stamps.entry(name.to_owned()).or_default(), BTreeMap::new());
+            for (server, result) in servers.iter().zip(join_all(reads).await) {
+                match result {
+                    Ok(read) => drop(fresh.insert(server.to_string(), read)),
+                    Err(failure) if failure.cause == Cause::MissingGrant => return Err(failure),
+                    // The collectors of that server report why it does not answer.
+                    Err(_) => {}
+                }
+            }
+            // After an ensemble was rebuilt, the stamps of a server that is down prove nothing.
+            if fresh.iter().any(|(server, new)| known.get(server).is_some_and(|old| !same_tree(old, new))) {
+                known.clear();
+            }
+            known.extend(fresh);
+        }
+        let apart = stamps.iter().map(|(name, servers)| (name.clone(), apart(name, servers)));
+        Ok(Comparison { apart: apart.filter(|(_, servers)| !servers.is_empty()).collect(), stamps })
+    }
+}
+
+async fn read_stamps(poll: Poll<'_>, server: &str, name: &str) -> Result<Stamps, Failure> {
+    let gateways = poll.server_named(server)?.gateway(name).into_iter().collect();
+    let via = ViaClickHouse::new(gateways, (name != DEFAULT_ENSEMBLE).then(|| name.to_owned()));
+    let znodes = Znodes { route: Route::ViaClickHouse(via), meter: poll.meter(name) };
+    let mut names = znodes.children("/").await?;
+    names.retain(|name| name != "zookeeper" && name != "keeper");
+    let nodes = znodes.get(&names.iter().map(|name| format!("/{name}")).collect::<Vec<_>>()).await?;
+    let stamped = names.into_iter().zip(nodes);
+    Ok(stamped.filter_map(|(name, node)| node.map(|node| (name, (node.czxid, node.created_unix_millis)))).collect())
+}
+
+/// Top-level znodes come and go between two reads, so one in common is enough.
+fn same_tree(a: &Stamps, b: &Stamps) -> bool {
+    a.is_empty() || b.is_empty() || a.iter().any(|(name, stamp)| b.get(name) == Some(stamp))
+}
+
+fn apart(name: &str, servers: &BTreeMap<String, Stamps>) -> BTreeMap<String, String> {
+    let stamped = || servers.iter().filter(|(_, stamps)| !stamps.is_empty());
+    let first = stamped().next().map(|(server, _)| server);
+    let founder_of = |stamps| stamped().find(|(_, other)| same_tree(other, stamps)).map(|(server, _)| server);
+    let founders = stamped().filter_map(|(server, stamps)| Some((server, founder_of(stamps)?)));
+    let others = founders.filter(|(_, founder)| Some(*founder) != first);
+    others.map(|(server, founder)| (server.clone(), format!("{name}@{founder}"))).collect()
+}

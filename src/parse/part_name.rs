@@ -1,0 +1,67 @@
+//! Part names: `<partition>_<min block>_<max block>_<level>[_<mutation>]`.
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartName {
+    pub partition: String,
+    pub min_block: i64,
+    pub max_block: i64,
+    pub level: u64,
+    pub mutation: i64,
+}
+
+impl PartName {
+    /// Also reads the format of the oldest tables, `<min date>_<max date>_<min>_<max>_<level>`, when told to.
+    pub fn parse(name: &str, dated: bool) -> Option<Self> {
+        let fields: Vec<&str> = name.split('_').collect();
+        let (partition, numbers) = match fields.as_slice() {
+            [date, _, numbers @ ..] if dated => (date.get(..6)?, numbers),
+            [partition, numbers @ ..] if !partition.is_empty() => (*partition, numbers),
+            _ => return None,
+        };
+        let (min, max, level, mutation) = match numbers {
+            [min, max, level] => (min, max, level, &"0"),
+            [min, max, level, mutation] => (min, max, level, mutation),
+            _ => return None,
+        };
+        let part = Self {
+            partition: partition.to_owned(),
+            min_block: min.parse().ok()?,
+            max_block: max.parse().ok()?,
+            level: level.parse().ok()?,
+            mutation: mutation.parse().ok()?,
+        };
+        (part.min_block <= part.max_block).then_some(part)
+    }
+}
+
+/// Whether a directory is `part`, renamed to `[<reason>_]<part>[_tryN]` as it is when detached or temporary.
+pub fn is_renamed(directory: &str, part: &str) -> bool {
+    let is_attempt = |number: &str| !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
+    let name = directory.rsplit_once("_try").filter(|(_, n)| is_attempt(n)).map_or(directory, |(name, _)| name);
+    name.strip_suffix(part).is_some_and(|reason| {
+        reason.is_empty() || (reason.ends_with('_') && reason.starts_with(|c: char| c.is_ascii_alphabetic()))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names() {
+        let part = PartName::parse("all_3_9_2_11", false).unwrap();
+        assert_eq!((part.min_block, part.max_block, part.level, part.mutation), (3, 9, 2, 11));
+        assert_eq!(PartName::parse("20240101_20240131_1_5_1", true).unwrap().partition, "202401");
+        assert_eq!(PartName::parse("all_9_3_0", false), None);
+    }
+
+    #[test]
+    fn renamed_directories() {
+        for directory in ["1_0_0_0", "clone_1_0_0_0", "broken-on-start_1_0_0_0_try2", "tmp_merge_1_0_0_0"] {
+            assert!(is_renamed(directory, "1_0_0_0"), "{directory}");
+        }
+        for directory in ["11_0_0_0", "7_1_0_0_0", "1_0_0_0_1"] {
+            assert!(!is_renamed(directory, "1_0_0_0"), "{directory}");
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Runs collectors: a task for each collector and target, with its timer, deadline, jitter, back-off, panic
+//! isolation and health. A task finishes one poll before it starts the next.
+
+use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::Instant;
+
+use crate::clock::Now;
+use crate::collectors::{self, Collector, Scope, Stage};
+use crate::failure::{Cause, Failure, within};
+use crate::snapshot::{Readings, Snapshot};
+use crate::watch::{Mode, Setup, Watch};
+
+/// A collector with its place in the snapshot, whatever its output type.
+pub trait Job: Send {
+    fn about(&self) -> About;
+    fn fresh(&self) -> Box<dyn Job>;
+    /// Gives each target a reading, and drops those of other targets. True if that changed anything.
+    fn expect(&self, snapshot: &mut Snapshot, targets: &[String]) -> bool;
+    /// Polls once and records the result.
+    fn poll<'a>(&'a mut self, watch: &'a Watch, target: &'a str) -> BoxFuture<'a, Result<(), Cause>>;
+}
+
+#[derive(Clone, Copy)]
+pub struct About {
+    pub name: &'static str,
+    pub scope: Scope,
+    pub stage: Stage,
+    pub sampled_twice: bool,
+    period: fn(&Setup, &str) -> Option<Duration>,
+    trigger: fn(&Snapshot, &str) -> u64,
+}
+
+impl About {
+    pub fn targets(&self, setup: &Setup, snapshot: &Snapshot) -> Vec<String> {
+        let mut targets = self.scope.targets(setup, snapshot);
+        targets.retain(|target| (self.period)(setup, target).is_some());
+        targets
+    }
+}
+
+pub struct Runner<C: Collector> {
+    pub name: &'static str,
+    pub collector: C,
+    pub readings: fn(&mut Snapshot) -> &mut Readings<C::Output>,
+}
+
+impl<C: Collector> Job for Runner<C> {
+    fn about(&self) -> About {
+        About {
+            name: self.name,
+            scope: C::SCOPE,
+            stage: C::STAGE,
+            sampled_twice: C::SAMPLED_TWICE,
+            period: C::period,
+            trigger: C::trigger,
+        }
+    }
+
+    fn fresh(&self) -> Box<dyn Job> {
+        Box::new(Self { collector: C::default(), ..*self })
+    }
+
+    fn expect(&self, snapshot: &mut Snapshot, targets: &[String]) -> bool {
+        let readings = &mut (self.readings)(snapshot).0;
+        let before = readings.len();
+        readings.retain(|target, _| targets.contains(target));
+        let kept = readings.len();
+        for target in targets {
+            readings.entry(target.clone()).or_default();
+        }
+        before != kept || kept != readings.len()
+    }
+
+    fn poll<'a>(&'a mut self, watch: &'a Watch, target: &'a str) -> BoxFuture<'a, Result<(), Cause>> {
+        Box::pin(async move {
+            let started = Instant::now();
+            let work = within(C::deadline(&watch.setup), self.collector.collect(watch.poll(self.name, target)));
+            let result = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
+                self.collector = C::default();
+                Err(Failure::new(Cause::Panic, "the collector panicked; this is a bug in replwatch"))
+            });
+            let outcome = result.as_ref().map(drop).map_err(Failure::clone);
+            let gap = result.as_ref().ok().and_then(C::gap);
+            let mut was_failing = false;
+            watch.snapshot.send_modify(|snapshot| {
+                if let Some(reading) = (self.readings)(snapshot).0.get_mut(target) {
+                    was_failing = reading.health.failure.is_some();
+                    reading.record(Now::read(), started.elapsed(), result, gap);
+                }
+            });
+            log_change(&watch.setup, self.name, target, was_failing, &outcome);
+            outcome.map_err(|failure| failure.cause)
+        })
+    }
+}
+
+/// A failure is logged when it starts and when it ends. Commands print theirs as results instead.
+fn log_change(setup: &Setup, collector: &str, target: &str, was_failing: bool, outcome: &Result<(), Failure>) {
+    let cluster = setup.cluster.name.as_str();
+    match outcome {
+        _ if setup.mode != Mode::Daemon => {}
+        Err(error) if !was_failing => {
+            tracing::warn!(cluster, collector, target, cause = %error.cause, %error, "poll is failing");
+        }
+        Ok(()) if was_failing => tracing::info!(cluster, collector, target, "poll recovered"),
+        _ => {}
+    }
+}
+
+/// Brings the snapshot's targets up to date, and returns each job's.
+pub fn expect_targets(watch: &Watch, jobs: &[Box<dyn Job>]) -> Vec<Vec<String>> {
+    let mut all = Vec::new();
+    watch.snapshot.send_if_modified(|snapshot| {
+        let mut changed = false;
+        for job in jobs {
+            let targets = job.about().targets(&watch.setup, snapshot);
+            changed |= job.expect(snapshot, &targets);
+            all.push(targets);
+        }
+        changed
+    });
+    all
+}
+
+/// Keeps one task running for each collector and target. Dropping the future ends them all.
+pub async fn supervise(watch: Arc<Watch>) {
+    let jobs = collectors::all();
+    let mut changes = watch.snapshot.subscribe();
+    let mut tasks = JoinSet::new();
+    let mut running: BTreeMap<(usize, String), AbortHandle> = BTreeMap::new();
+    loop {
+        changes.mark_unchanged();
+        let targets = expect_targets(&watch, &jobs);
+        running.retain(|(job, target), task| {
+            let wanted = targets[*job].contains(target);
+            if !wanted {
+                task.abort();
+            }
+            wanted && !task.is_finished()
+        });
+        for (index, targets) in targets.into_iter().enumerate() {
+            for target in targets {
+                let start = |key: &(usize, String)| tasks.spawn(run(watch.clone(), jobs[index].fresh(), key.1.clone()));
+                running.entry((index, target)).or_insert_with_key(start);
+            }
+        }
+        while tasks.try_join_next().is_some() {}
+        watch.forget_servers_other_than(watch.snapshot().addresses());
+        // Many polls end close together; one pass serves them all.
+        tokio::time::sleep((watch.setup.interval / 10).min(Duration::from_millis(200))).await;
+        let _ = changes.changed().await;
+    }
+}
+
+async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
+    let (about, interval) = (job.about(), watch.setup.interval);
+    let Some(period) = (about.period)(&watch.setup, &target) else { return };
+    while awaits_earlier_stage(&watch.snapshot.borrow(), &about, &target) {
+        tokio::time::sleep(interval.min(Duration::from_millis(100))).await;
+    }
+    let tick = period.min(interval);
+    let (mut due, mut trigger, mut failures) = (Instant::now(), None, 0);
+    // The second poll comes early by a random part of a tick, which spreads targets for good.
+    let mut next_tick = Instant::now() - tick.mul_f64(fastrand::f64() / 2.0);
+    loop {
+        let now_trigger = Some((about.trigger)(&watch.snapshot.borrow(), &target));
+        if now_trigger != trigger || next_tick >= due {
+            trigger = now_trigger;
+            let outcome = job.poll(&watch, &target).await;
+            failures = if outcome.is_ok() { 0 } else { failures + 1 };
+            due = next_tick + outcome.map_or_else(|cause| retry_after(cause, failures, tick, period), |()| period);
+        }
+        // A poll that overran is followed by a rest, not by another at once.
+        next_tick = (next_tick + tick).max(Instant::now() + tick / 10);
+        tokio::time::sleep_until(next_tick).await;
+    }
+}
+
+/// A target that struggles is asked less often. One that refuses connections is spared nothing by that.
+fn retry_after(cause: Cause, failures: u32, tick: Duration, period: Duration) -> Duration {
+    let struggling = matches!(cause, Cause::Timeout | Cause::Throttled | Cause::Limit | Cause::Panic);
+    let longest = if struggling { period.max(tick * 4) } else { period };
+    tick.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(longest)
+}
+
+/// A first poll waits for what it builds on. A server's own collectors wait for no other server.
+fn awaits_earlier_stage(snapshot: &Snapshot, about: &About, target: &str) -> bool {
+    let per_server = matches!(about.scope, Scope::Address | Scope::Server);
+    snapshot.health().any(|entry| {
+        entry.stage < about.stage && entry.health.is_waiting() && (!per_server || entry.target == target)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collectors::topology::Clusters;
+    use crate::watch::Poll;
+
+    #[derive(Default)]
+    struct Faulty<const PANICS: bool>;
+
+    impl<const PANICS: bool> Collector for Faulty<PANICS> {
+        type Output = Clusters;
+        const SCOPE: Scope = Scope::Cluster;
+        const STAGE: Stage = Stage::Discovery;
+
+        async fn collect(&mut self, _: Poll<'_>) -> Result<Clusters, Failure> {
+            assert!(!PANICS, "a bug");
+            std::future::pending().await
+        }
+    }
+
+    async fn recorded_cause<const PANICS: bool>() -> Cause {
+        let config = crate::config::from_urls(&[]).unwrap();
+        let watch = Watch::new(Setup::new(&config, &config.clusters[0], Mode::Daemon), Snapshot::default());
+        let mut job = Runner { name: "faulty", collector: Faulty::<PANICS>, readings: |it| &mut it.topology };
+        watch.snapshot.send_if_modified(|snapshot| job.expect(snapshot, &["x".to_owned()]));
+        job.poll(&watch, "x").await.unwrap_err();
+        watch.snapshot().topology.failure("x").unwrap().cause
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_or_a_hang_is_a_failed_poll_and_no_more() {
+        assert_eq!(recorded_cause::<true>().await, Cause::Panic);
+        assert_eq!(recorded_cause::<false>().await, Cause::Timeout);
+    }
+
+    #[test]
+    fn only_a_struggling_target_is_asked_less_often() {
+        let second = Duration::from_secs(1);
+        let waits = |cause, period| [1, 2, 3, 40].map(|n| retry_after(cause, n, second, second * period).as_secs());
+        assert_eq!(waits(Cause::Timeout, 1), [1, 2, 4, 4]);
+        assert_eq!(waits(Cause::Unreachable, 1), [1, 1, 1, 1]);
+        assert_eq!(waits(Cause::Unreachable, 60), [1, 2, 4, 60]);
+    }
+}

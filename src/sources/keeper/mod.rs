@@ -1,0 +1,78 @@
+//! Reading znodes: one small interface, two ways, and one read budget for each ensemble.
+
+mod budget;
+mod direct;
+pub mod four_letter;
+mod via_clickhouse;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+pub use self::budget::{Budget, Meter};
+pub use self::direct::Direct;
+pub use self::via_clickhouse::{Gateway, ViaClickHouse};
+use super::clickhouse::{flag, number};
+use crate::failure::Failure;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Znode {
+    /// Bytes that are not UTF-8 are replaced.
+    pub value: String,
+    #[serde(deserialize_with = "number")]
+    pub version: i32,
+    #[serde(deserialize_with = "number")]
+    pub czxid: i64,
+    #[serde(deserialize_with = "number")]
+    pub created_unix_millis: i64,
+    #[serde(deserialize_with = "number")]
+    pub modified_unix_millis: i64,
+    #[serde(deserialize_with = "flag")]
+    pub ephemeral: bool,
+    #[serde(deserialize_with = "number")]
+    pub children: u64,
+}
+
+impl Znode {
+    /// The value as a counter. ClickHouse creates several of them empty, meaning 0.
+    pub fn counter(&self) -> Option<u64> {
+        match self.value.trim() {
+            "" => Some(0),
+            text => text.parse().ok(),
+        }
+    }
+}
+
+pub enum Route {
+    Direct(Arc<Direct>),
+    ViaClickHouse(ViaClickHouse),
+}
+
+/// Calls take many paths, and answer in their order: the direct client pipelines, the other batches.
+pub struct Znodes {
+    pub route: Route,
+    pub meter: Meter,
+}
+
+impl Znodes {
+    /// Each path's children, sorted. A missing path has none.
+    pub async fn list(&self, paths: &[String]) -> Result<Vec<Vec<String>>, Failure> {
+        let mut lists = match &self.route {
+            Route::Direct(direct) => direct.list(paths, &self.meter).await?,
+            Route::ViaClickHouse(via) => via.list(paths, &self.meter).await?,
+        };
+        lists.iter_mut().for_each(|children| children.sort());
+        Ok(lists)
+    }
+
+    pub async fn get(&self, paths: &[String]) -> Result<Vec<Option<Znode>>, Failure> {
+        match &self.route {
+            Route::Direct(direct) => direct.get(paths, &self.meter).await,
+            Route::ViaClickHouse(via) => via.get(paths, &self.meter).await,
+        }
+    }
+
+    pub async fn children(&self, path: &str) -> Result<Vec<String>, Failure> {
+        Ok(self.list(&[path.to_owned()]).await?.pop().unwrap_or_default())
+    }
+}

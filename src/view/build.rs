@@ -1,0 +1,117 @@
+//! Joins what servers report with what their ensembles hold.
+
+use std::collections::HashMap;
+
+use super::{Replica, Server, Sight, Table};
+use crate::collectors::znodes::{ReplicaZnodes, TableZnodes};
+use crate::snapshot::Snapshot;
+use crate::watch::Setup;
+
+type Tables<'a> = HashMap<(&'a str, &'a str), Table<'a>>;
+
+pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>]) -> Vec<Table<'a>> {
+    let mut tables = Tables::new();
+    for &server in servers {
+        add_server(&mut tables, snapshot, server);
+    }
+    for (ensemble, reading) in &snapshot.znodes.0 {
+        for (path, read) in reading.remembered().into_iter().flat_map(|it| &it.tables) {
+            // A table that no server lists is still watched while its znodes last.
+            let table = tables.entry((ensemble, path));
+            let table = table.or_insert_with(|| empty(ensemble, path, &read.database, &read.table));
+            add_znodes(table, read, reading.health.is_up(), snapshot, servers);
+        }
+    }
+    let watched = |table: &Table<'_>| !table.replicas.is_empty() && setup.cluster.tables.allows(table.database, table.name);
+    let mut tables: Vec<_> = tables.into_values().filter(watched).collect();
+    tables.iter_mut().for_each(|table| table.replicas.sort_by_key(|replica| replica.name));
+    tables.sort_unstable_by_key(|table| (table.database, table.name, table.path, table.ensemble));
+    tables
+}
+
+fn empty<'a>(ensemble: &'a str, path: &'a str, database: &'a str, name: &'a str) -> Table<'a> {
+    Table { ensemble, path, database, name, replicas: Vec::new(), znodes: None }
+}
+
+/// A server that is down still has the replicas that it had when last seen.
+fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Server<'a>) {
+    let is_current = server.replicas().is_some();
+    for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|it| &it.replicas) {
+        let (ensemble, path) = (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
+        let table = tables.entry((ensemble, path));
+        let table = table.or_insert_with(|| empty(ensemble, path, &state.database, &state.table));
+        let replica = Replica {
+            name: &state.replica_name,
+            server: Some(server),
+            sight: match (is_current, state.is_writable()) {
+                (false, _) => Sight::Unseen,
+                (true, true) => Sight::Writable,
+                (true, false) => Sight::ReadOnly,
+            },
+            state: is_current.then_some(state),
+            local_name: (&state.database, &state.table),
+            znodes: None,
+        };
+        match table.replicas.iter_mut().find(|other| other.name == replica.name) {
+            // The replica has moved to another server.
+            Some(other) if other.state.is_none() && is_current => *other = replica,
+            Some(_) => {}
+            None => table.replicas.push(replica),
+        }
+    }
+}
+
+fn add_znodes<'a>(
+    table: &mut Table<'a>,
+    read: &'a TableZnodes,
+    is_current: bool,
+    snapshot: &'a Snapshot,
+    servers: &[Server<'a>],
+) {
+    // No znodes for a writable replica means that the wrong tree was read, or a table dropped just now.
+    let trusted = is_current && read.replicas.iter().all(|replica| replica.misses == 0);
+    table.znodes = trusted.then_some(read);
+    for znodes in &read.replicas {
+        let index = match table.replicas.iter().position(|replica| replica.name == znodes.name) {
+            Some(index) => index,
+            None if !znodes.registered => continue,
+            None => {
+                let Some(replica) = unlisted(table, znodes, snapshot, servers) else { continue };
+                table.replicas.push(replica);
+                table.replicas.len() - 1
+            }
+        };
+        let replica = &mut table.replicas[index];
+        replica.znodes = Some(znodes).filter(|it| trusted && it.sight == replica.sight);
+        // A dead server's memory of a replica that has since been dropped.
+        if replica.state.is_none() && !znodes.registered && znodes.sight != Sight::Writable {
+            table.replicas.remove(index);
+        }
+    }
+}
+
+/// A registered replica that no server lists. `None` if its table was dropped and its znodes will follow.
+fn unlisted<'a>(
+    table: &Table<'a>,
+    znodes: &'a ReplicaZnodes,
+    snapshot: &'a Snapshot,
+    servers: &[Server<'a>],
+) -> Option<Replica<'a>> {
+    let peers = || table.replicas.iter().filter_map(|replica| replica.server);
+    // Shards may use the same replica names.
+    let could_hold = |server: &&Server<'a>| {
+        server.macro_value("replica") == Some(&znodes.name)
+            && peers().all(|peer| peer.name() != server.name() && peer.macro_value("shard") == server.macro_value("shard"))
+    };
+    let remembered = servers.iter().find(|server| Some(server.name()) == znodes.server.as_deref());
+    let server = remembered.or_else(|| servers.iter().find(could_hold)).copied();
+    let dropped = |server: Server<'a>| Some(server.settings()?.dropped.get(table.database, table.name)?);
+    if server.and_then(dropped).is_some() {
+        return None;
+    }
+    let lists_all = |server: Server<'a>| {
+        server.replicas().is_some() && snapshot.server.current(server.name()).is_some_and(|it| it.hidden_scopes.is_empty())
+    };
+    let sight = if server.is_some_and(lists_all) { Sight::Missing } else { Sight::Unseen };
+    Some(Replica { name: &znodes.name, server, sight, state: None, local_name: (table.database, table.name), znodes: None })
+}
