@@ -6,6 +6,7 @@ use crate::alerts::Alert;
 use crate::clock::Now;
 use crate::config::Config;
 use crate::history::History;
+use crate::outputs::metrics::Rendered;
 use crate::snapshot::Snapshot;
 use crate::view::View;
 use crate::watch::Watch;
@@ -31,4 +32,5 @@ pub struct DaemonState {
     pub clusters: Vec<ClusterState>,
     pub evaluated: Now,
     pub last_reload_ok: bool,
+    pub metrics: Rendered,
 }

@@ -1,0 +1,21 @@
+//! The binary against real servers. Each test starts a cluster of its own; `cargo xtask test` runs them.
+
+mod commands;
+mod connecting;
+mod divergence;
+mod ensemble;
+mod locks;
+mod normal_life;
+mod paging;
+mod plans;
+mod replicas;
+mod resilience;
+mod shipping;
+mod stores;
+
+use std::path::PathBuf;
+
+/// `REPLWATCH_BINARY` puts another build under test.
+fn binary() -> PathBuf {
+    std::env::var_os("REPLWATCH_BINARY").map_or_else(|| env!("CARGO_BIN_EXE_replwatch").into(), PathBuf::from)
+}
