@@ -1,0 +1,125 @@
+//! Object stores, as the daemon sees them.
+
+use std::collections::BTreeMap;
+
+use super::Exposition;
+use crate::audits::objects;
+use crate::collectors::store_probe::{CAUSES, Probe};
+use crate::snapshot::Snapshot;
+
+pub fn write(out: &mut Exposition<'_>) {
+    write_probes(out);
+    write_audits(out);
+}
+
+fn per_store(
+    out: &mut Exposition<'_>,
+    name: &'static str,
+    help: &'static str,
+    value: impl Fn(&Snapshot, &str) -> Option<f64>,
+) {
+    out.gauge(name, help, |cluster, series| {
+        for store in &cluster.view.setup.cluster.object_stores {
+            if let Some(value) = value(cluster.view.snapshot, &store.name) {
+                series.add(&[("store", store.name.as_str())], value);
+            }
+        }
+    });
+}
+
+fn per_probe(
+    out: &mut Exposition<'_>,
+    name: &'static str,
+    help: &'static str,
+    value: fn(&Probe) -> Option<f64>,
+) {
+    per_store(out, name, help, |snapshot, store| value(snapshot.store_probe.current(store)?));
+}
+
+fn write_probes(out: &mut Exposition<'_>) {
+    per_probe(
+        out,
+        "clickhouse_object_store_up",
+        "Whether replwatch's latest probe could read the store.",
+        |it| Some(f64::from(it.failure().is_none())),
+    );
+    per_probe(
+        out,
+        "clickhouse_object_store_probe_duration_seconds",
+        "How long the latest probe's read took, if it succeeded.",
+        |it| it.failure().is_none().then_some(it.took.as_secs_f64()),
+    );
+    out.counter(
+        "clickhouse_object_store_probe_errors_total",
+        "Probes whose read or write failed.",
+        |cluster, series| {
+            for (store, _, probe) in cluster.view.snapshot.store_probe.each_current() {
+                for cause in CAUSES {
+                    let count = probe.errors.get(&cause).copied().unwrap_or(0);
+                    series.add(&[("store", store), ("cause", <&str>::from(cause))], count as f64);
+                }
+            }
+        },
+    );
+    per_probe(
+        out,
+        "clickhouse_object_store_versioned",
+        "Whether the bucket's versioning is enabled.",
+        |it| it.versioning()?.is_enabled().map(f64::from),
+    );
+    per_probe(
+        out,
+        "clickhouse_object_store_hdfs_safe_mode",
+        "Whether the NameNode's FSState is safeMode.",
+        |it| Some(f64::from(it.hdfs_health()?.safe_mode)),
+    );
+    per_probe(out, "clickhouse_object_store_hdfs_missing_blocks", "The NameNode's MissingBlocks.", |it| {
+        Some(it.hdfs_health()?.missing_blocks as f64)
+    });
+    per_probe(out, "clickhouse_object_store_hdfs_dead_datanodes", "The NameNode's NumDeadDataNodes.", |it| {
+        Some(it.hdfs_health()?.dead_datanodes as f64)
+    });
+}
+
+fn write_audits(out: &mut Exposition<'_>) {
+    out.gauge(
+        "clickhouse_object_store_missing_objects",
+        "Objects behind active parts that were found gone or of the wrong size, on the worst-off server.",
+        |cluster, series| {
+            // Replicas may share their objects, so a sum over servers would count one loss several times.
+            let mut tables: BTreeMap<_, BTreeMap<&str, u64>> = BTreeMap::new();
+            for it in objects::missing(&cluster.view) {
+                let servers = tables.entry((it.store.as_str(), it.database.as_str(), it.table.as_str()));
+                *servers.or_default().entry(it.server.as_str()).or_default() += it.objects;
+            }
+            for ((store, database, table), servers) in tables {
+                let worst = servers.into_values().max().unwrap_or(0);
+                series.add(&[("store", store), ("database", database), ("table", table)], worst as f64);
+            }
+        },
+    );
+    per_store(
+        out,
+        "clickhouse_object_store_sampled_objects",
+        "Objects that the latest sample looked up.",
+        |snapshot, store| Some(snapshot.object_sample.current(store)?.sampled_objects as f64),
+    );
+    per_store(
+        out,
+        "clickhouse_object_store_unchecked_disks",
+        "S3 disks, over all servers, that the latest sample could not match to this store.",
+        |snapshot, store| Some(snapshot.object_sample.current(store)?.coverage.not_checked() as f64),
+    );
+    per_store(
+        out,
+        "clickhouse_object_store_orphaned_objects",
+        "Objects older than orphan_age that are in no server's system.remote_data_paths.",
+        |snapshot, store| Some(snapshot.data_scan.current(store)?.orphans?.objects as f64),
+    );
+    per_store(
+        out,
+        "clickhouse_object_store_orphaned_bytes",
+        "The size of the orphaned objects.",
+        |snapshot, store| Some(snapshot.data_scan.current(store)?.orphans?.bytes as f64),
+    );
+}
