@@ -1,0 +1,136 @@
+//! What each path serves. Only `/table` may touch the cluster, and `explanations` bounds that.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{Html, IntoResponse, Response};
+use axum::routing::get;
+use serde::Deserialize;
+use tokio::sync::watch::Receiver;
+
+use super::explanations::Explanations;
+use super::limits;
+use super::workers::Workers;
+use crate::daemon::DaemonState;
+use crate::outputs::page::{self, TableName};
+use crate::outputs::report::Report;
+
+pub const HEALTHY: &str = "/-/healthy";
+pub const READY: &str = "/-/ready";
+
+const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+struct Site {
+    state: Receiver<Arc<DaemonState>>,
+    renderers: Workers,
+    explanations: Explanations,
+}
+
+impl Site {
+    fn state(&self) -> Arc<DaemonState> {
+        self.state.borrow().clone()
+    }
+
+    /// The state is taken when the work starts, so that a queue holds no old ones alive.
+    async fn render(&self, render: impl FnOnce(&DaemonState) -> Response + Send + 'static) -> Response {
+        let states = self.state.clone();
+        let rendering = self.renderers.run(move || {
+            let state = states.borrow().clone();
+            render(&state)
+        });
+        rendering.await.unwrap_or_else(internal_error)
+    }
+}
+
+pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
+    let site =
+        Site { state, renderers: Workers::new(limits::RENDERS), explanations: Explanations::default() };
+    let mut router = Router::new()
+        .route("/", get(status))
+        .route("/table", get(table))
+        .route("/runbooks", get(runbooks))
+        .route("/metrics", get(metrics))
+        .route("/api/v1/findings", get(findings))
+        .route(HEALTHY, get(|| async { "replwatch is healthy\n" }))
+        .route(READY, get(|| async { "replwatch is ready\n" }));
+    for (path, content_type, content) in page::ASSETS {
+        router =
+            router.route(path, get(move || async move { ([(header::CONTENT_TYPE, content_type)], content) }));
+    }
+    router.fallback(|| async { (StatusCode::NOT_FOUND, "no such page\n") }).with_state(Arc::new(site))
+}
+
+fn internal_error() -> Response {
+    (StatusCode::INTERNAL_SERVER_ERROR, "rendering failed; see the daemon's log\n").into_response()
+}
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default)]
+    q: String,
+}
+
+async fn status(State(site): State<Arc<Site>>, Query(search): Query<Search>) -> Response {
+    site.render(move |state| Html(page::status(state, &search.q)).into_response()).await
+}
+
+async fn table(State(site): State<Arc<Site>>, Query(name): Query<TableName>) -> Response {
+    let (state, wanted) = (site.state(), name.clone());
+    let watched = site.renderers.run(move || {
+        let cluster = wanted.cluster_in(&state)?;
+        let is_watched = !cluster.view().shards_of(&wanted.database, &wanted.table).is_empty();
+        is_watched.then(|| (cluster.watch.clone(), cluster.history.clone()))
+    });
+    // A table that is not watched costs the cluster nothing.
+    let fresh = match watched.await.flatten() {
+        Some((watch, history)) => site.explanations.get(watch, history, &name).await,
+        None => Err("the table has only just appeared".to_owned()),
+    };
+    site.render(move |state| match page::table(state, &name, fresh.as_deref().map_err(String::as_str)) {
+        Some(page) => Html(page).into_response(),
+        None => (StatusCode::NOT_FOUND, Html(page::unknown_table(state, &name))).into_response(),
+    })
+    .await
+}
+
+async fn runbooks(State(site): State<Arc<Site>>) -> Response {
+    site.render(|_| Html(page::runbooks()).into_response()).await
+}
+
+async fn findings(State(site): State<Arc<Site>>) -> Response {
+    site.render(|state| axum::Json(Report::of_daemon(state)).into_response()).await
+}
+
+/// A scrape never waits behind a page.
+async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
+    let state = site.state();
+    let common = [(header::CONTENT_TYPE, METRICS_TYPE), (header::VARY, "Accept-Encoding")];
+    if headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|it| it.to_str().ok()).any(accepts_gzip) {
+        return (common, [(header::CONTENT_ENCODING, "gzip")], state.metrics.gzipped()).into_response();
+    }
+    match tokio::task::spawn_blocking(move || state.metrics.plain()).await {
+        Ok(plain) => (common, plain).into_response(),
+        Err(_) => internal_error(),
+    }
+}
+
+fn accepts_gzip(accept_encoding: &str) -> bool {
+    accept_encoding.split(',').any(|choice| {
+        let (coding, weight) = choice.split_once(';').unwrap_or((choice, ""));
+        let weight = weight.split_once('=').and_then(|(_, weight)| weight.trim().parse::<f32>().ok());
+        coding.trim().eq_ignore_ascii_case("gzip") && weight.is_none_or(|weight| weight > 0.0)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::accepts_gzip;
+
+    #[test]
+    fn gzip_is_sent_only_when_wanted() {
+        assert_eq!(["gzip", "br, GZIP;q=0.5"].map(accepts_gzip), [true; 2]);
+        assert_eq!(["", "identity", "gzip;q=0", "gzip; q=0.0, br"].map(accepts_gzip), [false; 4]);
+    }
+}

@@ -1,0 +1,64 @@
+//! TLS on the daemon's port. The acceptor is rebuilt only when a reload changes its settings.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+use crate::config::{ClientAuth, WebTls};
+
+#[derive(Default)]
+pub struct Acceptors {
+    latest: Option<(WebTls, Option<TlsAcceptor>)>,
+}
+
+/// The settings give no acceptor. The reason has been logged, once.
+pub struct Unusable;
+
+impl Acceptors {
+    pub fn get(&mut self, tls: &WebTls) -> Result<TlsAcceptor, Unusable> {
+        self.latest.take_if(|(settings, _)| *settings != *tls);
+        let (_, acceptor) = self.latest.get_or_insert_with(|| {
+            let built = build(tls).inspect_err(|error| tracing::error!("web_config_file: {error:#}"));
+            (tls.clone(), built.ok())
+        });
+        acceptor.clone().ok_or(Unusable)
+    }
+}
+
+fn build(tls: &WebTls) -> Result<TlsAcceptor> {
+    let provider = Arc::new(default_provider());
+    let mut versions = vec![&rustls::version::TLS13];
+    if !tls.min_tls13 {
+        versions.push(&rustls::version::TLS12);
+    }
+    let verifier = if tls.client_auth == ClientAuth::None {
+        WebPkiClientVerifier::no_client_auth()
+    } else {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates(tls.client_ca_pem.as_deref().unwrap_or_default()));
+        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
+        match tls.client_auth {
+            ClientAuth::VerifyIfGiven => verifier.allow_unauthenticated().build()?,
+            _ => verifier.build()?,
+        }
+    };
+    let key = PrivateKeyDer::from_pem_slice(tls.key_pem.expose().as_bytes())
+        .map_err(|_| anyhow!("key_file holds no private key"))?;
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&versions)?
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(certificates(&tls.cert_pem), key)?;
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    Ok(TlsAcceptor::from(Arc::new(config)))
+}
+
+/// The configuration has already refused a file that is not valid PEM.
+fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
+}
