@@ -1,0 +1,29 @@
+<clickhouse>
+  <logger><level>information</level><console>1</console></logger>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{http_port}</http_port>
+  <tcp_port>{tcp_port}</tcp_port>
+  <interserver_http_host>127.0.0.1</interserver_http_host>
+  <interserver_http_port>{interserver_port}</interserver_http_port>
+  <path>{dir}/data/</path>
+  <tmp_path>{dir}/tmp/</tmp_path>
+  <timezone>UTC</timezone>
+  <users_config>users.xml</users_config>
+  <access_control_path>{dir}/access/</access_control_path>
+  <mark_cache_size>33554432</mark_cache_size>
+  <mlock_executable>false</mlock_executable>
+  <shutdown_wait_unfinished>1</shutdown_wait_unfinished>
+  <send_crash_reports><enabled>false</enabled></send_crash_reports>
+  <!-- Embedded builds have tiny pools and drop old parts at once. These behave like a stock server. -->
+  <background_pool_size>16</background_pool_size>
+  <background_common_pool_size>4</background_common_pool_size>
+  <background_distributed_schedule_pool_size>4</background_distributed_schedule_pool_size>
+  <background_fetches_pool_size>8</background_fetches_pool_size>
+  <background_move_pool_size>4</background_move_pool_size>
+  <background_schedule_pool_size>64</background_schedule_pool_size>
+  <merge_tree><old_parts_lifetime>480</old_parts_lifetime></merge_tree>
+  <distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>
+  <macros><shard>{shard}</shard><replica>{replica}</replica></macros>
+  <remote_servers><lab>{shards}</lab></remote_servers>
+  {sections}
+</clickhouse>

@@ -1,0 +1,13 @@
+<openSSL>
+  <server>
+    <certificateFile>{cert}</certificateFile>
+    <privateKeyFile>{key}</privateKeyFile>
+    <caConfig>{ca}</caConfig>
+    <loadDefaultCAFile>false</loadDefaultCAFile>
+    <verificationMode>{client_verification}</verificationMode>
+  </server>
+  <client>
+    <caConfig>{ca}</caConfig>
+    <loadDefaultCAFile>false</loadDefaultCAFile>
+  </client>
+</openSSL>

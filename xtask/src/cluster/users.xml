@@ -1,0 +1,17 @@
+<clickhouse>
+  <quotas><default/></quotas>
+  <profiles>
+    <default>{admin_settings}</default>
+    <plain><readonly>1</readonly></plain>
+  </profiles>
+  <users>
+    <default>
+      <password/>
+      <profile>default</profile>
+      <quota>default</quota>
+      <networks><ip>127.0.0.1</ip></networks>
+      <access_management>1</access_management>
+    </default>
+    {readers}
+  </users>
+</clickhouse>

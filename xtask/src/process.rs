@@ -1,0 +1,167 @@
+//! Child processes that never outlive the lab.
+//!
+//! `setpriv` asks the kernel to kill a child when its parent dies, which needs no unsafe code here. The
+//! kernel takes "parent" to mean the spawning thread, so one thread that never ends spawns them all.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, LazyLock, Mutex, mpsc};
+use std::thread;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::files::OrPanic;
+use crate::runtime::locked;
+use crate::tools;
+use crate::wait::{wait_for_ok, wait_for_value};
+
+const TAIL_LINES: usize = 25;
+
+type SpawnRequest = (Arc<Mutex<Command>>, mpsc::Sender<io::Result<Child>>);
+
+static SPAWNER: LazyLock<mpsc::Sender<SpawnRequest>> = LazyLock::new(|| {
+    let (sender, requests) = mpsc::channel::<SpawnRequest>();
+    thread::spawn(move || {
+        for (command, answer) in requests {
+            let _ = answer.send(locked(&command).spawn());
+        }
+    });
+    sender
+});
+
+/// A command whose process is killed when the thread that spawned it ends, however that happens.
+pub fn bound_command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(tools::require("setpriv", "util-linux"));
+    command.args(["--pdeathsig", "KILL", "--"]).arg(program).env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
+
+/// A server that can be killed, frozen and started again. Killed on drop.
+pub struct Process {
+    name: String,
+    log: PathBuf,
+    command: Arc<Mutex<Command>>,
+    child: Mutex<Child>,
+}
+
+impl Process {
+    /// Starts a [`bound_command`], with stdout and stderr appended to `log`.
+    pub fn spawn(name: &str, mut command: Command, log: impl Into<PathBuf>) -> Self {
+        let log = log.into();
+        let open = || File::options().create(true).append(true).open(&log).or_panic("open a log");
+        // A group of its own keeps Ctrl-C from reaching it, so that its owner decides how it ends.
+        command.stdin(Stdio::null()).stdout(open()).stderr(open()).process_group(0);
+        let command = Arc::new(Mutex::new(command));
+        let child = Mutex::new(launch(name, &command));
+        Self { name: name.to_owned(), log, command, child }
+    }
+
+    /// Starts it again after it has ended, without waiting for it to answer.
+    pub fn start(&self) {
+        assert!(!self.is_running(), "{} is already running", self.name);
+        *locked(&self.child) = launch(&self.name, &self.command);
+    }
+
+    /// Takes effect at the next start.
+    pub fn set_env(&self, key: &str, value: &str) {
+        locked(&self.command).env(key, value);
+    }
+
+    /// SIGKILL. Does nothing if it has ended.
+    pub fn kill(&self) {
+        let mut child = locked(&self.child);
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+
+    /// SIGTERM, and waits for the end.
+    pub fn stop(&self) -> ExitStatus {
+        self.signal(Signal::SIGTERM);
+        self.wait()
+    }
+
+    pub fn wait(&self) -> ExitStatus {
+        wait_for_value(&format!("{} to exit", self.name), || self.exit_status())
+    }
+
+    /// SIGSTOP: its sockets stay open, and nothing answers.
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    pub fn thaw(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    pub fn sighup(&self) {
+        self.signal(Signal::SIGHUP);
+    }
+
+    pub fn pid(&self) -> u32 {
+        locked(&self.child).id()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.exit_status().is_none()
+    }
+
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        locked(&self.child).try_wait().or_panic(format_args!("poll {}", self.name))
+    }
+
+    /// All that it has printed, over all its starts.
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Repeats `probe` until it succeeds, but gives up at once if the process ends.
+    pub fn wait_until_ready<T, E: Display>(&self, mut probe: impl FnMut() -> Result<T, E>) -> T {
+        wait_for_ok(&format!("{} to be ready", self.name), || {
+            self.assert_running();
+            probe()
+        })
+    }
+
+    pub(crate) fn assert_running(&self) {
+        if let Some(status) = self.exit_status() {
+            panic!("{} is not running ({status})", self.name);
+        }
+    }
+
+    fn signal(&self, signal: Signal) {
+        // Once a child is reaped, its pid may be somebody else's.
+        self.assert_running();
+        kill(Pid::from_raw(self.pid().cast_signed()), signal).or_panic(format_args!("signal {}", self.name));
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<&str> = log.lines().filter(|line| !is_stack_frame(line)).collect();
+            eprintln!("---- end of the log of {} ----", self.name);
+            for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
+                eprintln!("{line:.400}");
+            }
+        }
+    }
+}
+
+/// One of ClickHouse's stack traces would fill the whole tail.
+fn is_stack_frame(line: &str) -> bool {
+    line.is_empty() || line.split_once(". ").is_some_and(|(number, _)| number.parse::<u8>().is_ok())
+}
+
+fn launch(name: &str, command: &Arc<Mutex<Command>>) -> Child {
+    let (answer, child) = mpsc::channel();
+    SPAWNER.send((Arc::clone(command), answer)).or_panic("reach the spawning thread");
+    child.recv().or_panic("hear from the spawning thread").or_panic(format_args!("start {name}"))
+}
