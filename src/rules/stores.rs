@@ -113,7 +113,11 @@ fn objects_missing(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     let snapshot = view.snapshot;
     let is_unread = |store: &str| {
         let scan_is_awaited = snapshot.data_scan.get(store).is_some_and(|scan| scan.remembered().is_none());
-        scan_is_awaited || snapshot.object_sample.get(store).is_none_or(|it| !it.health.is_up())
+        scan_is_awaited
+            || snapshot
+                .object_sample
+                .get(store)
+                .is_none_or(|it| !it.health.is_up() || it.health.gap.is_some())
     };
     let mut stores = view.setup.cluster.object_stores.iter();
     if stores.any(|store| matches!(store.kind, StoreKind::S3(_)) && is_unread(&store.name)) {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::catalog::{Catalog, Expected};
+use super::catalog::{Catalog, Expected, Part};
 use super::{Audit, MissingPart};
 use crate::failure::Failure;
 use crate::sources::store::Versioning;
@@ -72,7 +72,7 @@ impl Audit<'_> {
             return Ok(Vec::new());
         }
 
-        let mut parts = Vec::new();
+        let mut parts: Vec<Part> = Vec::new();
         catalog.active_parts(|part| parts.extend(suspects.contains_key(&part.id()).then_some(part))).await?;
         let mut confirmed = HashMap::new();
         let references = catalog.references_of(&parts, &[], |reference| {

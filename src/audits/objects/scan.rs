@@ -170,7 +170,7 @@ async fn second_reading(
     ledger: &mut Ledger,
     scan: &mut Scan,
 ) -> Result<(), Failure> {
-    let (tables, mut active) = (&audit.poll.setup.cluster.tables, HashSet::new());
+    let (tables, mut active) = (&audit.poll.setup.cluster.tables, HashSet::<u64>::new());
     catalog.active_parts(|it| active.extend(tables.allows(&it.database, &it.table).then(|| it.id()))).await?;
 
     let mut evidence = Evidence::new(audit, catalog, prefix_is_empty);

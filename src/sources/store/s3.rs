@@ -15,6 +15,7 @@ use aws_sdk_s3::config::{
 };
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::BucketVersioningStatus;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 use super::{s3_errors, transport};
@@ -88,15 +89,18 @@ impl Bucket {
     }
 
     /// One deadline covers a request, its retry and the fetching of credentials.
-    pub(super) async fn send<T, E: Error + ProvideErrorMetadata + 'static>(
-        &self,
-        operation: &str,
-        request: impl Future<Output = Result<T, SdkError<E>>>,
-    ) -> Result<T, Failure> {
-        // The SDK's futures are tens of kilobytes, and would be part of every caller's.
+    pub(super) fn send<'a, T: Send + 'a, E: Error + ProvideErrorMetadata + Send + 'static>(
+        &'a self,
+        operation: &'static str,
+        request: impl Future<Output = Result<T, SdkError<E>>> + Send + 'a,
+    ) -> BoxFuture<'a, Result<T, Failure>> {
+        // Boxed, because the SDK's futures are large and would otherwise be part of every caller's.
         let request = Box::pin(request);
-        let reply = within(self.timeout, async { request.await.map_err(|error| s3_errors::failure(&error)) });
-        reply.await.map_err(|failure| failure.context(&format!("{operation} bucket {}", self.name)))
+        Box::pin(async move {
+            let reply =
+                within(self.timeout, async { request.await.map_err(|error| s3_errors::failure(&error)) });
+            reply.await.map_err(|failure| failure.context(&format!("{operation} bucket {}", self.name)))
+        })
     }
 
     pub fn list(&self, prefix: &str) -> Listing<'_> {
