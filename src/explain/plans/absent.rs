@@ -1,0 +1,173 @@
+//! Registered replicas that no server shows: stopped, nearly lost, gone for good, or back with an empty disk.
+
+use super::builder::{Plan, drop_replica_sql, list, node, table};
+use crate::explain::case::Case;
+use crate::explain::evidence::Local;
+use crate::explain::source;
+use crate::parse::{engine, lock_path};
+use crate::text::{count, identifier};
+use crate::view::{Replica, Sight};
+
+/// The share of its log headroom from which a replica is nearly lost.
+const NEARLY_LOST: f64 = 0.5;
+
+pub fn plan(case: &Case<'_>, plan: &mut Plan) {
+    extend_log(case, plan);
+    for replica in case.replicas(|it| it.state.is_none()) {
+        let name = replica.name;
+        match (replica.is_active(), replica.sight) {
+            (Some(false), Sight::Missing) => table_missing(case, plan, replica),
+            (Some(false), _) => inactive(case, plan, replica),
+            (active, _) => {
+                let state = if active.is_some() { "is active, but" } else { "may or may not be active, and" };
+                plan.say(format!("{name} {state} cannot be seen."));
+                plan.advise(format!(
+                    "Make sure that the server of {name} runs and is configured: see `replwatch doctor`."
+                ));
+            }
+        }
+    }
+}
+
+/// Each leader trims the log by its own setting, so it is raised on all.
+fn extend_log(case: &Case<'_>, plan: &mut Plan) {
+    let mut needed = None;
+    for replica in case.replicas(|it| case.is_lost(it) == Some(false)) {
+        let Some(headroom) = case.table.headroom(replica).filter(|it| it.used() >= NEARLY_LOST) else {
+            continue;
+        };
+        let left = count(headroom.left(), "more log entry");
+        plan.say(format!("{} is nearly lost: after {left} it is marked so, and must clone.", replica.name));
+        needed = needed.max(Some(headroom.limit.max(headroom.behind).saturating_mul(10)));
+    }
+    let Some(limit) = needed else { return };
+    if !case.is_modern() {
+        plan.advise(
+            "This version cannot raise max_replicated_logs_to_keep while it runs: slow the writes instead.",
+        );
+        return;
+    }
+    for peer in case.replicas(|it| it.sight == Sight::Writable) {
+        let sql = format!("ALTER TABLE {} MODIFY SETTING max_replicated_logs_to_keep = {limit}", table(peer));
+        plan.run(peer, format!("Buy time: let {} keep more of the log.", peer.name), sql).risk(
+            "The log takes memory in the ensemble. Put the setting back once the replica has caught up.",
+        );
+    }
+}
+
+fn inactive(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    let (name, is_lost) = (replica.name, case.is_lost(replica) == Some(true));
+    let (state, outlook) = match is_lost {
+        true => (
+            "inactive and lost",
+            "It will clone a good replica by itself, and move other parts to detached/clone_*",
+        ),
+        false => ("inactive", "It will catch up from the log by itself"),
+    };
+    // A server that does not answer has not told which replicas are its own.
+    let is_ownerless = replica.server.is_none() && case.view.servers.iter().all(|it| it.info().is_some());
+    let whose = if is_ownerless { "no configured server has it" } else { "its server cannot be seen" };
+    plan.say(format!("{name} is {state}, and {whose}."));
+    plan.advise(format!("If the server of {name} still exists, start it, and go no further. {outlook}."));
+    let Some(peer) = case.good_replicas().first().copied() else { return };
+    let only_there = parts_only_on(case, plan, replica);
+    plan.advise(format!("If {name} is gone for good, keep a copy of its data directory, if any is left."));
+    let mut risk = format!(
+        "If {name} ever starts again, it is read-only until it is restored, and gives up its own parts."
+    );
+    if case.may_be_zero_copy() {
+        risk += " Its zero-copy locks stay, and pin their objects: see `replwatch locks`.";
+    }
+    if is_ownerless && is_lost && only_there == Some(0) && case.is_modern() {
+        plan.drop_replica(replica, peer).destructive(risk);
+    } else {
+        plan.advise(format!("Only then, remove it on {}: {}", node(peer), drop_replica_sql(replica, peer)))
+            .destructive(risk);
+    }
+}
+
+/// Names the parts that the replica's znodes list and no good replica covers, and counts them if it can tell.
+fn parts_only_on(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) -> Option<usize> {
+    let registered = case.evidence?.ledger.as_ref()?.parts.get(replica.name)?;
+    let peers = case.good_replicas();
+    let only_there =
+        source::uncovered(registered, peers.iter().filter_map(|peer| case.parts(peer)).flatten());
+    if !only_there.is_empty() {
+        let parts = list(only_there.iter().map(|part| part.name.as_str()));
+        plan.say(format!(
+            "No good replica covers {parts} of {}: they were dropped since, or exist only there.",
+            replica.name
+        ));
+    }
+    Some(only_there.len())
+}
+
+fn table_missing(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    let (name, table) = (replica.name, table(replica));
+    match case.local(replica) {
+        Some(Local::Detached) => {
+            plan.say(format!("The table is detached on the server of {name}."));
+            let step = plan.run(
+                replica,
+                "Attach it, unless it was detached on purpose.",
+                format!("ATTACH TABLE {table}"),
+            );
+            step.risk("If the replica is lost by then, it clones, and moves parts that its source lacks to detached/clone_*.");
+            plan.wait_writable(replica);
+            plan.sync(replica);
+        }
+        Some(Local::Gone) => came_back_empty(case, plan, replica),
+        _ => {
+            plan.say(format!("{name} is registered, but its server does not replicate the table."));
+            plan.advise(format!(
+                "On {}, check whether the table is still loading, or try ATTACH TABLE {table}. If its data is gone, remove \
+                 the replica with SYSTEM DROP REPLICA on a healthy one, and create the table again.",
+                node(replica)
+            ));
+        }
+    }
+}
+
+fn came_back_empty(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    let name = replica.name;
+    plan.say(format!("{name} is registered, but its server has no such table: it came back empty."));
+    let Some(peer) = case.good_replicas().first().copied() else {
+        plan.advise(format!("Repair the other replicas first: {name} has none to copy from."));
+        return;
+    };
+    plan.advise(format!("Check that the data volume of {name} is mounted. If its data still exists, mount it and go no further."));
+    let risk =
+        format!("Parts that only {name} had are given up, and the others replace them with empty ones.");
+    let Some(create) = create_statement(case, replica, peer) else {
+        plan.advise(format!(
+            "On {}, run {}. Then create the table on {} as it is there, with the path {} and the replica name {name}.",
+            node(peer),
+            drop_replica_sql(replica, peer),
+            node(replica),
+            case.table.path
+        ))
+        .destructive(risk);
+        return;
+    };
+    plan.source_replica = Some(peer.name.to_owned());
+    plan.drop_replica(replica, peer).destructive(risk);
+    plan.run(
+        replica,
+        "Create the database.",
+        format!("CREATE DATABASE IF NOT EXISTS {}", identifier(peer.local_name.0)),
+    );
+    plan.run(replica, format!("Create the table as it is on {}.", peer.name), create.to_owned());
+    plan.wait_writable(replica);
+    plan.sync(replica);
+}
+
+/// The peer's definition, if the empty server's macros make this very replica of it.
+fn create_statement<'a>(case: &Case<'a>, replica: &Replica<'_>, peer: &Replica<'_>) -> Option<&'a str> {
+    let (definition, server) = (case.plain_definition(peer)?, replica.server?);
+    let arguments = engine::arguments(&definition.engine_full);
+    let expanded =
+        |index: usize| engine::expand_macros(arguments.get(index)?, |name| server.macro_value(name));
+    let is_same = lock_path::normalized(&expanded(0)?) == case.table.path && expanded(1)? == replica.name;
+    let is_proven = is_same && peer.local_name == replica.local_name && !case.may_be_zero_copy();
+    is_proven.then_some(definition.create_table_query.as_str())
+}

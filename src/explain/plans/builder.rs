@@ -1,0 +1,118 @@
+//! A plan under construction, and the steps that several families use.
+
+use crate::explain::case::Case;
+use crate::explain::model::{PartElsewhere, Step, ZnodeChange, ZnodeOp};
+use crate::text::{identifier, literal};
+use crate::view::{DEFAULT_ENSEMBLE, Replica};
+
+#[derive(Default)]
+pub struct Plan {
+    pub healthy: bool,
+    pub diagnosis: Vec<String>,
+    pub source_replica: Option<String>,
+    pub parts_only_elsewhere: Vec<PartElsewhere>,
+    pub steps: Vec<Step>,
+}
+
+pub fn node<'a>(replica: &Replica<'a>) -> &'a str {
+    replica.server.map_or("an unknown server", |server| server.address.shown.as_str())
+}
+
+/// The table as SQL names it on this replica's server.
+pub fn table(replica: &Replica<'_>) -> String {
+    format!("{}.{}", identifier(replica.local_name.0), identifier(replica.local_name.1))
+}
+
+/// Picks the table's rows from a system table.
+pub fn of_table(replica: &Replica<'_>) -> String {
+    format!("database = {} AND table = {}", literal(replica.local_name.0), literal(replica.local_name.1))
+}
+
+pub fn names(replicas: &[&Replica<'_>]) -> String {
+    list(replicas.iter().map(|replica| replica.name))
+}
+
+/// The first few, for a sentence.
+pub fn list<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
+    const SHOWN: usize = 20;
+    let items: Vec<&str> = items.into_iter().collect();
+    match items.split_at_checked(SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => items.join(", "),
+    }
+}
+
+impl Plan {
+    pub fn say(&mut self, line: impl Into<String>) {
+        self.diagnosis.push(line.into());
+    }
+
+    fn add(&mut self, description: impl Into<String>, step: Step) -> &mut Step {
+        let index = self.steps.len();
+        self.steps.push(Step { description: description.into(), ..step });
+        &mut self.steps[index]
+    }
+
+    pub fn advise(&mut self, description: impl Into<String>) -> &mut Step {
+        self.add(description, Step::default())
+    }
+
+    pub fn run(&mut self, on: &Replica<'_>, description: impl Into<String>, sql: String) -> &mut Step {
+        self.add(description, Step { node: Some(node(on).to_owned()), sql: Some(sql), ..Step::default() })
+    }
+
+    pub fn wait(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(
+            description,
+            Step { node: Some(node(on).to_owned()), wait_until: Some(query), ..Step::default() },
+        )
+    }
+
+    pub fn znode(
+        &mut self,
+        case: &Case<'_>,
+        description: impl Into<String>,
+        op: ZnodeOp,
+        path: String,
+    ) -> &mut Step {
+        let (zookeeper, name) = (&case.view.setup.cluster.zookeeper, case.table.ensemble);
+        let ensemble =
+            if name == DEFAULT_ENSEMBLE { Some(&zookeeper.default) } else { zookeeper.auxiliary.get(name) };
+        // When servers mean different ensembles by one name, nobody knows which one is configured.
+        let ensemble = ensemble.filter(|_| !case.view.snapshot.is_split(name));
+        let mut description = description.into();
+        if name != DEFAULT_ENSEMBLE {
+            description += &format!(" The znode is in the ensemble {name}.");
+        }
+        if ensemble.is_some_and(|it| it.digest.is_some() || it.tls.is_some()) {
+            description += " Give the client the ensemble's credentials and TLS options.";
+        }
+        let chroot = ensemble.and_then(|it| it.chroot.clone());
+        let member = ensemble.and_then(|it| it.hosts.first().cloned());
+        self.add(
+            description,
+            Step { znode: Some(ZnodeChange { op, path, chroot, member }), ..Step::default() },
+        )
+    }
+
+    pub fn wait_writable(&mut self, replica: &Replica<'_>) -> &mut Step {
+        let query =
+            format!("SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly", of_table(replica));
+        self.wait(replica, format!("Wait until {} takes writes.", replica.name), query)
+    }
+
+    pub fn sync(&mut self, replica: &Replica<'_>) {
+        let description =
+            format!("Wait until {} has worked off its queue. Repeat this if it times out.", replica.name);
+        self.run(replica, description, format!("SYSTEM SYNC REPLICA {}", table(replica)));
+    }
+
+    pub fn drop_replica(&mut self, replica: &Replica<'_>, peer: &Replica<'_>) -> &mut Step {
+        let description = format!("Remove the znodes of {}, from {}.", replica.name, peer.name);
+        self.run(peer, description, drop_replica_sql(replica, peer))
+    }
+}
+
+pub fn drop_replica_sql(replica: &Replica<'_>, peer: &Replica<'_>) -> String {
+    format!("SYSTEM DROP REPLICA {} FROM TABLE {}", literal(replica.name), table(peer))
+}

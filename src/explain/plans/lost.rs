@@ -1,0 +1,117 @@
+//! Replicas with `is_lost=1` whose servers answer, and tables that have no other kind.
+
+use super::builder::{Plan, names, table};
+use super::rescue;
+use crate::explain::case::Case;
+use crate::explain::model::{Step, ZnodeOp};
+use crate::explain::source::Rejoin;
+use crate::view::{Replica, Sight};
+
+const NO_RESTART: &str =
+    "Restart nothing meanwhile: a restart just after a clone can leave a replica empty and read-only.";
+
+pub fn all_are_lost(case: &Case<'_>) -> bool {
+    let registered = case.replicas(|replica| case.is_registered(replica) != Some(false));
+    !registered.is_empty() && registered.iter().all(|replica| case.is_lost(replica) == Some(true))
+}
+
+pub fn all(case: &Case<'_>, plan: &mut Plan) {
+    plan.say(
+        "Every replica is marked as lost, so none has another to clone. The one whose is_lost is set to 0 becomes the \
+         truth, and the others detach the parts that it lacks.",
+    );
+    let (registered, unregistered): (Vec<_>, Vec<_>) =
+        case.table.replicas.iter().partition(|replica| case.is_registered(replica) == Some(true));
+    if !unregistered.is_empty() {
+        plan.say(format!(
+            "{} has no znodes, and is left as it is. Ask again afterwards.",
+            names(&unregistered)
+        ));
+    }
+    let Some(choice) = rescue::choose(case, plan, &registered, Rejoin::Clone) else { return };
+    let Some(source) = registered.iter().copied().find(|it| it.name == choice.source) else { return };
+    let present: Vec<_> = registered.iter().copied().filter(|it| it.state.is_some()).collect();
+    let (running, followers): (Vec<_>, Vec<_>) = present
+        .iter()
+        .copied()
+        .filter(|it| it.name != source.name)
+        .partition(|it| it.sight == Sight::Writable);
+    if let Some(obstacle) = rescue::obstacle(case, &choice, &followers) {
+        let then = format!(
+            "Set {}/is_lost to 0, and wait until every replica takes writes.",
+            case.replica_path(source)
+        );
+        return rescue::by_hand(plan, obstacle, then);
+    }
+    for follower in &followers {
+        rescue::keep(case, plan, &choice, follower);
+    }
+    // Which parts a clone keeps depends on the source's queue at that moment, and the source could fetch a part just
+    // before it is detached. Either race would lose or duplicate rows, so the replicas are let in one after the other.
+    let takes_turns = rescue::brings_parts_back(&choice);
+    let held_back = if takes_turns { followers.as_slice() } else { &[] };
+    for follower in held_back {
+        let description =
+            format!("Keep {} from cloning until {} has read the log.", follower.name, source.name);
+        plan.run(follower, description, format!("DETACH TABLE {} SYNC", table(follower)))
+            .risk("It answers no query on this table until it is attached again, below.");
+    }
+    if takes_turns {
+        let description = format!("Pause fetches on {} while the others clone it.", source.name);
+        plan.run(source, description, format!("SYSTEM STOP FETCHES {}", table(source)));
+    }
+    if let Some(step) = clear_flag(case, plan, source) {
+        step.destructive("The other replicas move the parts that this one lacks to detached/clone_*.");
+    }
+    plan.wait_writable(source).risk(NO_RESTART);
+    for replica in running {
+        clear_flag(case, plan, replica);
+    }
+    for follower in held_back {
+        plan.run(
+            follower,
+            format!("Let {} clone.", follower.name),
+            format!("ATTACH TABLE {}", table(follower)),
+        );
+    }
+    for follower in &followers {
+        plan.wait_writable(follower).risk(NO_RESTART);
+    }
+    if takes_turns {
+        plan.run(source, "Resume fetches.", format!("SYSTEM START FETCHES {}", table(source)));
+    }
+    rescue::bring_back(case, plan, &choice, &present);
+}
+
+/// With a good replica left.
+pub fn some(case: &Case<'_>, plan: &mut Plan) {
+    for replica in case.replicas(|it| it.state.is_some() && case.is_lost(it) == Some(true)) {
+        let name = replica.name;
+        if replica.sight == Sight::Writable {
+            plan.say(format!(
+                "{name} is marked as lost but still follows the log. The flag is acted on only at activation, so its \
+                 next restart or reconnection would make it clone."
+            ));
+            clear_flag(case, plan, replica);
+        } else {
+            plan.say(format!(
+                "{name} is lost. It clones a good replica by itself as soon as it has a session."
+            ));
+            plan.advise(format!(
+                "Wait for {name}, and leave its flag alone: with is_lost=0 it would skip the entries that it missed. If it \
+                 stays read-only, its server's log says why. Parts that its source lacks go to detached/clone_*."
+            ))
+            .risk(NO_RESTART);
+        }
+    }
+}
+
+/// `None` without a fresh reading of the flag's version.
+fn clear_flag<'p>(case: &Case<'_>, plan: &'p mut Plan, replica: &Replica<'_>) -> Option<&'p mut Step> {
+    let op = ZnodeOp::Set { value: "0".to_owned(), version: case.registration(replica)?.is_lost_version };
+    let description = format!(
+        "Clear is_lost of {}. If the version is refused, things have changed: ask again.",
+        replica.name
+    );
+    Some(plan.znode(case, description, op, format!("{}/is_lost", case.replica_path(replica))))
+}

@@ -1,0 +1,133 @@
+//! Read-only replicas that are not lost: no znodes, unexpected parts, or no session.
+
+use super::builder::{Plan, drop_replica_sql, names, of_table, table};
+use super::rescue;
+use crate::explain::case::Case;
+use crate::explain::source::Rejoin;
+use crate::rules::read_only_cause;
+use crate::view::{Replica, Sight};
+
+const ZERO_COPY: &str = "SYSTEM RESTORE REPLICA is reported to be unsafe on zero-copy tables";
+
+pub fn plan(case: &Case<'_>, plan: &mut Plan) {
+    let mut unregistered = Vec::new();
+    for replica in case.replicas(|it| it.sight == Sight::ReadOnly && case.is_lost(it) != Some(true)) {
+        let name = replica.name;
+        match read_only_cause(case.view, case.table, replica) {
+            _ if case.is_registered(replica) == Some(false) => unregistered.push(replica),
+            "unexpected_parts" => unexpected_parts(case, plan, replica),
+            "session_expired" => {
+                plan.say(format!("{name} is read-only because it has no session with the ensemble."));
+                plan.advise(format!(
+                    "Check the ensemble's quorum, and the route to it from {name}. The replica reconnects by itself."
+                ));
+            }
+            _ => {
+                plan.say(format!(
+                    "{name} is read-only, and no system table says why. It may still be starting."
+                ));
+                plan.advise(format!(
+                    "If that lasts, search the log of {name}'s server for the table's name."
+                ));
+            }
+        }
+    }
+    if !unregistered.is_empty() {
+        metadata_missing(case, plan, &unregistered);
+    }
+}
+
+fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Replica<'a>]) {
+    plan.say(format!(
+        "ZooKeeper has no metadata for {}, which makes a replica read-only.",
+        names(unregistered)
+    ));
+    let is_first = case.table.replicas.iter().all(|it| case.is_registered(it) == Some(false));
+    if is_first {
+        plan.say("No replica is registered. The first to be restored defines the data, and the others fetch from it.");
+    } else if case.good_replicas().is_empty() {
+        plan.advise("First get a registered replica to take writes, since a restored one copies from it. Then ask again.");
+        return;
+    }
+    let Some(choice) = rescue::choose(case, plan, &case.replicas(|_| true), Rejoin::Restore) else { return };
+    let mut in_order = unregistered.to_vec();
+    in_order.sort_by_key(|replica| replica.name != choice.source);
+    if let Some(obstacle) =
+        case.may_be_zero_copy().then_some(ZERO_COPY).or(rescue::obstacle(case, &choice, &in_order))
+    {
+        let then = format!(
+            "Create a new replicated table under another path, fill it from {}, and swap the two tables' names.",
+            choice.source
+        );
+        return rescue::by_hand(plan, obstacle, then);
+    }
+    if is_first {
+        plan.advise("Check that the servers point at the right ensemble and root. If they do not, correct that instead.");
+    }
+    for replica in &in_order {
+        rescue::keep(case, plan, &choice, replica);
+    }
+    for replica in &in_order {
+        let risk = match replica.name == choice.source {
+            true => "It moves every part to detached/, and attaches them again under new names.",
+            false => "It moves every part to detached/, and takes the source's data in their place.",
+        };
+        restore(plan, replica, risk);
+    }
+    let is_in_use =
+        |it: &Replica<'a>| it.sight == Sight::Writable || in_order.iter().any(|other| other.name == it.name);
+    rescue::bring_back(case, plan, &choice, &case.replicas(is_in_use));
+}
+
+fn restore(plan: &mut Plan, replica: &Replica<'_>, risk: &str) {
+    let (name, table) = (replica.name, table(replica));
+    plan.run(
+        replica,
+        format!("Make {name} notice that its znodes are gone."),
+        format!("SYSTEM RESTART REPLICA {table}"),
+    );
+    plan.run(
+        replica,
+        format!("Create the znodes of {name} anew."),
+        format!("SYSTEM RESTORE REPLICA {table}"),
+    )
+    .destructive(risk);
+    plan.wait_writable(replica);
+}
+
+fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    let name = replica.name;
+    plan.say(format!(
+        "{name} is read-only with code 231: its disk has parts that its znodes do not list. No system table shows them. \
+         force_restore_data is no general cure, as it can make them active on this replica alone."
+    ));
+    plan.advise(format!(
+        "On {name}, keep the table's directory as hard links (cp -al) outside the data path. It is given by: \
+         SELECT data_paths FROM system.tables WHERE {}",
+        of_table(replica)
+    ));
+    let Some(peer) = case.good_replicas().first().copied() else {
+        plan.say("No other replica is healthy, so those parts may be the only copy. No safe step exists until one is.");
+        return;
+    };
+    // A peer that still waits for parts may be waiting for ones that only this replica has.
+    let has_all = peer.state.is_some_and(|state| state.inserts_in_queue == 0);
+    let risk = format!("{name} takes the data of {}. Rows that only {name} has leave the table.", peer.name);
+    if case.evidence.is_none() || !has_all || case.may_be_zero_copy() || !case.is_modern() {
+        plan.advise(format!(
+            "Once {} waits for no part, run {} there, and then rebuild {name} from it. {ZERO_COPY}.",
+            peer.name,
+            drop_replica_sql(replica, peer)
+        ))
+        .destructive(risk);
+        return;
+    }
+    plan.source_replica = Some(peer.name.to_owned());
+    plan.drop_replica(replica, peer);
+    restore(plan, replica, &risk);
+    plan.sync(replica);
+    plan.advise(format!(
+        "On {name}, move the part directories that system.parts does not list from the table's directory to detached/, or \
+         the next restart may stop at them again. Attach one only if the table lacks its rows."
+    ));
+}
