@@ -1,0 +1,154 @@
+//! One table's page: its state now, then `explain`'s content with commands to copy.
+
+use maud::{Markup, html};
+
+use super::layout::Page;
+use super::parts::{Shown, Tone, ago, badge};
+use super::{TableName, alerts, grid};
+use crate::alerts::Alert;
+use crate::clock::Moment;
+use crate::daemon::DaemonState;
+use crate::explain::{self, Explanation, ReplicaSummary, Shard, Step};
+use crate::text::{printable, shell_word, table_name};
+
+/// An explanation that made its own reads.
+pub struct Fresh {
+    pub explanation: Explanation,
+    pub read_at: Moment,
+}
+
+/// `fresh`'s error says why there is only the snapshot. `None` if the table is not watched.
+pub fn table(state: &DaemonState, name: &TableName, fresh: Result<&Fresh, &str>) -> Option<String> {
+    let cluster = name.cluster_in(state)?;
+    let cluster = Shown { state: cluster, view: cluster.view() };
+    let tables = cluster.view.shards_of(&name.database, &name.table);
+    let first = tables.first()?;
+    let from_snapshot;
+    let explanation = if let Ok(fresh) = fresh {
+        &fresh.explanation
+    } else {
+        from_snapshot =
+            explain::from_snapshot(&cluster.view, &cluster.state.history, &name.database, &name.table)?;
+        &from_snapshot
+    };
+    let is_about_it = |alert: &&Alert| {
+        let labels = &alert.finding.labels;
+        (labels.get("database"), labels.get("table")) == (Some(first.database), Some(first.name))
+    };
+    let own_alerts: Vec<&Alert> =
+        cluster.state.alerts.iter().map(|alert| &**alert).filter(is_about_it).collect();
+    let title = first.title();
+    let explain_command =
+        format!("{} --cluster {}", first.explain_command(), shell_word(cluster.view.cluster()));
+    let content = html! {
+        h1 { (title) }
+        p.muted { "on " (cluster.view.cluster()) }
+        (grid::shards(&cluster, tables))
+        (alerts::groups(state, own_alerts))
+        h2 { "Explanation" }
+        @match fresh {
+            Ok(fresh) => { p.muted { "Read " (ago(fresh.read_at)) "." } },
+            Err(why) => {
+                p.card.pad {
+                    (badge(Tone::Unknown, "from the snapshot only"))
+                    " Parts were not compared, so no source replica is chosen: " (why) "."
+                }
+            },
+        }
+        @for each in &explanation.shards { (shard(each)) }
+        p.muted { "This page follows the table, so its steps change as you take them. For a copy that stays:" }
+        (command(&explain_command))
+    };
+    Some(Page { title: &title, state: Some(state), search: "", content }.render())
+}
+
+pub fn unknown_table(state: &DaemonState, name: &TableName) -> String {
+    let title = table_name(&name.database, &name.table);
+    let content = html! {
+        h1 { (title) }
+        p.card.pad {
+            (badge(Tone::Unknown, "not watched"))
+            @if name.cluster_in(state).is_some() {
+                " No server that was read shows a replicated table of this name."
+            } @else {
+                " The address names no cluster that is watched."
+            }
+        }
+    };
+    Page { title: &title, state: Some(state), search: "", content }.render()
+}
+
+fn shard(shard: &Shard) -> Markup {
+    html! {
+        h3 { @if let Some(number) = shard.shard { "Shard " (number) " · " } code { (shard.zookeeper_path) } }
+        div.card.scroll { (side_by_side(&shard.replicas)) }
+        div.card {
+            div.heading {
+                strong { "Diagnosis" }
+                @if shard.healthy { (badge(Tone::Ok, "healthy")) }
+                @if let Some(source) = &shard.source_replica { span.muted { "source replica " code { (source) } } }
+            }
+            ul.steps { @for line in &shard.diagnosis { li { (line) } } }
+        }
+        @if !shard.steps.is_empty() {
+            div.card {
+                div.heading {
+                    strong { "Steps" }
+                    span.muted { "replwatch runs none of them; stop at the first that fails" }
+                }
+                ol.steps { @for each in &shard.steps { (step(each)) } }
+            }
+        }
+    }
+}
+
+fn side_by_side(replicas: &[ReplicaSummary]) -> Markup {
+    let row = |title: &str, value: fn(&ReplicaSummary) -> Option<String>| {
+        html! {
+            tr {
+                th scope="row" { (title) }
+                @for replica in replicas {
+                    td.wraps { @if let Some(value) = value(replica) { (value) } @else { (badge(Tone::Unknown, "unknown")) } }
+                }
+            }
+        }
+    };
+    html! {
+        table {
+            thead { tr { th { "Replica" } @for replica in replicas { th { code { (replica.name) } } } } }
+            tbody {
+                (row("Server", |it| it.node.clone()))
+                (row("State", |it| Some(it.state.replace('_', " "))))
+                (row("Active", |it| it.is_active.map(yes_or_no)))
+                (row("Lost", |it| it.is_lost.map(yes_or_no)))
+                (row("Leader", |it| it.is_leader.map(yes_or_no)))
+                (row("Log pointer", |it| Some(it.log_pointer?.to_string())))
+                (row("Rows", |it| Some(it.rows?.to_string())))
+                (row("Parts", |it| Some(it.parts?.to_string())))
+                (row("Detached parts", |it| Some(it.detached_parts?.to_string())))
+                (row("Queue", |it| Some(it.queue?.to_string())))
+                @if replicas.iter().any(|it| it.last_error.is_some()) {
+                    (row("Last error", |it| Some(it.last_error.clone().unwrap_or_default())))
+                }
+            }
+        }
+    }
+}
+
+fn yes_or_no(flag: bool) -> String {
+    String::from(if flag { "yes" } else { "no" })
+}
+
+fn step(step: &Step) -> Markup {
+    html! {
+        li {
+            p { @if step.destructive { (badge(Tone::Critical, "destructive")) " " } (step.description) }
+            @if let Some(risk) = &step.risk { p { strong { "Risk: " } (risk) } }
+            @for (label, line) in step.commands() { small { (label) } (command(&line)) }
+        }
+    }
+}
+
+fn command(line: &str) -> Markup {
+    html! { div.command { pre { code { (printable(line)) } } button.copy type="button" { "Copy" } } }
+}
