@@ -31,6 +31,7 @@ pub enum Key<'a> {
     ExclusiveLock(&'a str, i64),
 }
 
+#[derive(Clone)]
 pub struct Trend {
     first_at: Moment,
     changed_at: Option<Moment>,
@@ -88,7 +89,7 @@ impl Trend {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     trends: HashMap<u64, Trend>,
     /// When each suspect lock, by path and `czxid`, was first judged so.

@@ -42,7 +42,7 @@ impl<'a> Sampler<'a> {
         self.once().await;
     }
 
-    pub async fn once(&mut self) {
+    async fn once(&mut self) {
         for stage in <Stage as strum::VariantArray>::VARIANTS {
             self.run_stage(*stage).await;
         }

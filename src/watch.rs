@@ -1,7 +1,7 @@
 //! One watched cluster: its configuration, its connections and its snapshot.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
@@ -63,6 +63,8 @@ pub struct Watch {
     pub snapshot: Sender<Snapshot>,
     /// Long scans report here. It is hidden unless a command runs on a terminal.
     pub progress: ProgressBar,
+    /// The one table that a command is about. The costly reads skip the others.
+    focus: OnceLock<(String, String)>,
     clients: Mutex<HashMap<Address, ClickHouse>>,
     ensembles: Mutex<BTreeMap<String, EnsembleAccess>>,
 }
@@ -86,6 +88,7 @@ impl Watch {
             setup,
             snapshot: Sender::new(earlier),
             progress: ProgressBar::hidden(),
+            focus: OnceLock::new(),
             clients: Mutex::default(),
             ensembles: Mutex::default(),
         }
@@ -97,6 +100,14 @@ impl Watch {
 
     pub fn view<'a>(&'a self, snapshot: &'a Snapshot) -> View<'a> {
         View::new(&self.setup, snapshot, Now::read())
+    }
+
+    pub fn focus_on(&self, table: &(String, String)) {
+        self.focus.get_or_init(|| table.clone());
+    }
+
+    pub fn is_in_focus(&self, database: &str, table: &str) -> bool {
+        self.focus.get().is_none_or(|focus| (focus.0.as_str(), focus.1.as_str()) == (database, table))
     }
 
     pub fn znode_reads(&self) -> Vec<(String, u64)> {

@@ -31,3 +31,10 @@ pub struct Alert {
     /// Its rule cannot tell at present, so it stays as it was.
     pub out_of_sight: bool,
 }
+
+impl Alert {
+    /// An alert that an earlier process left firing.
+    pub fn adopted(finding: Finding, starts_at_unix_millis: i64) -> Self {
+        Self { finding, state: State::Firing, inhibited_by: None, starts_at_unix_millis, out_of_sight: true }
+    }
+}

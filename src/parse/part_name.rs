@@ -34,13 +34,18 @@ impl PartName {
     }
 }
 
-/// Whether a directory is `part`, renamed to `[<reason>_]<part>[_tryN]` as it is when detached or temporary.
-pub fn is_renamed(directory: &str, part: &str) -> bool {
+/// The parts that a directory may be, if it was renamed to `[<reason>_]<part>[_tryN]` when detached.
+pub fn originals(directory: &str) -> impl Iterator<Item = &str> {
     let is_attempt = |number: &str| !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
     let name = directory.rsplit_once("_try").filter(|(_, n)| is_attempt(n)).map_or(directory, |(name, _)| name);
-    name.strip_suffix(part).is_some_and(|reason| {
-        reason.is_empty() || (reason.ends_with('_') && reason.starts_with(|c: char| c.is_ascii_alphabetic()))
-    })
+    let has_reason = name.starts_with(|c: char| c.is_ascii_alphabetic());
+    let after_reason = name.match_indices('_').take(if has_reason { 3 } else { 0 }).map(|(at, _)| &name[at + 1..]);
+    std::iter::once(name).chain(after_reason)
+}
+
+/// Whether a directory is `part`, renamed or not.
+pub fn is_renamed(directory: &str, part: &str) -> bool {
+    originals(directory).any(|original| original == part)
 }
 
 #[cfg(test)]

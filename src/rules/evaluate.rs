@@ -11,7 +11,7 @@ use crate::labels::{CLUSTER, Labels, Pairs, identity};
 use crate::view::View;
 use crate::{limits, text};
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Finding {
     pub rule: &'static Rule,
     pub severity: Severity,
@@ -28,6 +28,11 @@ impl Finding {
     /// An alert is its name and labels. Cause, summary and severity may change within one incident.
     pub fn id(&self) -> u64 {
         identity(self.rule.name, self.labels.iter())
+    }
+
+    /// Sorts the most severe first.
+    pub fn order(&self) -> impl Ord {
+        (std::cmp::Reverse(self.severity), self.rule.name, &self.labels)
     }
 }
 
@@ -137,7 +142,6 @@ impl Verdicts<'_> {
 
     fn ask(&mut self, context: &Context<'_>) {
         let view = context.view;
-        let replicas = || view.tables.iter().flat_map(|table| table.replicas.iter().map(move |it| (table, it)));
         match self.rule.check {
             Check::Cluster(check) => self.judge(context, &[], check),
             Check::Server(check) => {
@@ -156,7 +160,7 @@ impl Verdicts<'_> {
                 }
             }
             Check::Replica(check) => {
-                for (table, replica) in replicas() {
+                for (table, replica) in view.replicas() {
                     let (labels, server) = (table.replica_labels(replica.name), replica.server.map(|it| it.name()));
                     self.judge_linked(context, &labels, server, Some(table.ensemble), |it| check(it, table, replica));
                 }

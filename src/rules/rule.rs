@@ -19,6 +19,12 @@ pub struct Rule {
     pub(super) check: Check,
 }
 
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
 /// Defines a rule: `rule!(Name, Severity, for, threshold, check)`. Its runbook is `runbooks/Name.md`.
 macro_rules! rule {
     ($name:ident, $severity:ident, $hold:expr, $threshold:expr, $check:expr) => {

@@ -64,6 +64,10 @@ impl<'a> View<'a> {
         Duration::from_millis(now.saturating_sub(unix_millis).try_into().unwrap_or(0))
     }
 
+    pub fn replicas(&self) -> impl Iterator<Item = (&Table<'a>, &Replica<'a>)> {
+        self.tables.iter().flat_map(|table| table.replicas.iter().map(move |replica| (table, replica)))
+    }
+
     /// Every shard of the table with this name.
     pub fn shards_of(&self, database: &str, name: &str) -> &[Table<'a>] {
         let start = self.tables.partition_point(|it| (it.database, it.name) < (database, name));
@@ -100,6 +104,13 @@ impl<'a> View<'a> {
             })
         });
         unseen.collect()
+    }
+
+    /// What a command reports if its deadline came before the end of its second sample.
+    pub fn cut_short(&self) -> Unseen {
+        let (cluster, message) = (self.cluster().to_owned(), "the deadline came before the second sample ended".to_owned());
+        let (collector, cause, scope) = ("check", Cause::Timeout, Scope::Cluster);
+        Unseen { target: cluster.clone(), cluster, collector, cause, message, scope, waiting: true }
     }
 
     /// `system.clusters` shards of which no server was read, as "cluster shard N".

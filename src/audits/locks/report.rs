@@ -107,6 +107,8 @@ impl TableLocks {
 pub struct Scan {
     pub at: Moment,
     pub tables: Vec<TableLocks>,
+    /// Whether every server was read, so that a table that is not here has no locks.
+    pub read_everything: bool,
     /// Why some tables were not judged.
     pub gap: Option<Failure>,
 }

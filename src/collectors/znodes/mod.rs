@@ -149,7 +149,9 @@ impl ReplicaFlags {
         if self.data_loss_events.replace(events).is_some_and(|earlier| events > earlier) {
             self.resweep_before = Moment::now();
         }
-        Plan::new(&poll.watch.view(&snapshot), poll.target, self.resweep_before)
+        let mut view = poll.watch.view(&snapshot);
+        view.tables.retain(|table| poll.watch.is_in_focus(table.database, table.name));
+        Plan::new(&view, poll.target, self.resweep_before)
     }
 }
 

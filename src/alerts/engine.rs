@@ -1,0 +1,114 @@
+//! One cluster's alerts over time. *Cannot tell* keeps a firing alert, and stops a pending one's clock.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::inhibit::Inhibitor;
+use super::{Alert, State};
+use crate::clock::{Moment, Now};
+use crate::rules::Finding;
+
+struct Tracked {
+    alert: Arc<Alert>,
+    held_for: Duration,
+}
+
+#[derive(Default)]
+pub struct Engine {
+    tracked: BTreeMap<u64, Tracked>,
+    inhibitor: Inhibitor,
+    stepped_at: Option<Moment>,
+}
+
+impl Engine {
+    /// Takes over an alert that an earlier process left firing. It stays so until its rule says otherwise.
+    pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
+        let (id, held_for) = (finding.id(), finding.hold);
+        let alert = Alert::adopted(finding, starts_at_unix_millis);
+        match self.tracked.get_mut(&id) {
+            Some(tracked) if tracked.alert.state == State::Pending => {
+                let alert = Arc::make_mut(&mut tracked.alert);
+                (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
+            }
+            Some(_) => {}
+            None => drop(self.tracked.insert(id, Tracked { alert: Arc::new(alert), held_for })),
+        }
+    }
+
+    /// `is_over` is asked about each earlier finding that is not among `findings`.
+    pub fn step(&mut self, findings: Vec<Finding>, is_over: impl Fn(&Finding) -> bool, now: Now, inhibit_hold: Duration) {
+        let elapsed = self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
+        let mut earlier = std::mem::take(&mut self.tracked);
+        for mut finding in findings {
+            let id = finding.id();
+            let tracked = match earlier.remove(&id) {
+                None => Tracked { held_for: Duration::ZERO, alert: Arc::new(new_alert(finding, now)) },
+                Some(Tracked { alert: was, held_for }) => {
+                    if was.state == State::Firing {
+                        finding.severity = finding.severity.max(was.finding.severity);
+                    }
+                    let held_for = held_for + if was.out_of_sight { Duration::ZERO } else { elapsed };
+                    // An unchanged alert stays shared with the published state.
+                    let unchanged = !was.out_of_sight && was.finding == finding;
+                    let alert = if unchanged { was } else { Arc::new(Alert { finding, out_of_sight: false, ..*was }) };
+                    Tracked { held_for, alert }
+                }
+            };
+            self.tracked.entry(id).or_insert(tracked);
+        }
+        for (id, mut tracked) in earlier {
+            if !is_over(&tracked.alert.finding) {
+                Arc::make_mut(&mut tracked.alert).out_of_sight = true;
+                self.tracked.insert(id, tracked);
+            } else if tracked.alert.state == State::Firing {
+                log(&tracked.alert.finding, false);
+            }
+        }
+        self.settle_states(now, inhibit_hold);
+    }
+
+    fn settle_states(&mut self, now: Now, inhibit_hold: Duration) {
+        let is_ripe = |it: &Tracked| it.alert.state == State::Firing || it.held_for >= it.alert.finding.hold;
+        // An alert that has not fired, and cannot be seen, explains nothing.
+        let causes = self.tracked.values().filter(|it| is_ripe(it) || !it.alert.out_of_sight);
+        self.inhibitor.update(causes.map(|it| (&it.alert.finding, is_ripe(it))), now.moment, inhibit_hold);
+        for tracked in self.tracked.values_mut() {
+            let (alert, was_firing) = (&tracked.alert, tracked.alert.state == State::Firing);
+            let inhibited_by = self.inhibitor.explanation(&alert.finding, was_firing);
+            let state = match inhibited_by {
+                Some(_) => State::Inhibited,
+                // A page starts only on what is seen now.
+                None if was_firing || (is_ripe(tracked) && !alert.out_of_sight) => State::Firing,
+                None => State::Pending,
+            };
+            if (state, inhibited_by) != (alert.state, alert.inhibited_by) {
+                if state == State::Firing {
+                    log(&alert.finding, true);
+                }
+                let alert = Arc::make_mut(&mut tracked.alert);
+                (alert.state, alert.inhibited_by) = (state, inhibited_by);
+            }
+        }
+    }
+
+    /// The most severe first.
+    pub fn alerts(&self) -> Vec<Arc<Alert>> {
+        let mut alerts: Vec<_> = self.tracked.values().map(|it| it.alert.clone()).collect();
+        alerts.sort_by(|a, b| a.finding.order().cmp(&b.finding.order()));
+        alerts
+    }
+}
+
+fn new_alert(finding: Finding, now: Now) -> Alert {
+    Alert { finding, state: State::Pending, inhibited_by: None, starts_at_unix_millis: now.unix_millis, out_of_sight: false }
+}
+
+fn log(finding: &Finding, firing: bool) {
+    let (cluster, alert, summary) = (finding.labels.get(crate::labels::CLUSTER), finding.rule.name, finding.summary.as_str());
+    if firing {
+        tracing::warn!(cluster, alert, summary, "firing");
+    } else {
+        tracing::info!(cluster, alert, summary, "resolved");
+    }
+}

@@ -1,0 +1,84 @@
+//! The zero-copy lock audit.
+//!
+//! A wrong "stale" gets a lock deleted, so the order of the reads matters more than their number:
+//!
+//! 1. `inventory`: which tables use which lock subtrees.
+//! 2. `first_reading`: each subtree in turn. A lock whose holder has the part is counted and forgotten.
+//! 3. `second_reading`: for the rest, the parts again, the servers' object references, the locks again, and
+//!    the parts once more. A lock that outlasts all of that was not caught in the middle of anything.
+//! 4. `verdict`: pure functions of what was read.
+
+mod evidence;
+mod first_reading;
+mod inventory;
+mod report;
+mod second_reading;
+mod verdict;
+
+use std::time::Duration;
+
+use self::inventory::{HostedReplica, Inventory};
+pub use self::report::{ExclusiveLock, Lock, Scan, SharedPart, TableLocks, Verdict};
+use crate::clock::Moment;
+use crate::collectors::{Collector, PACED, Scope, Snapshot, Stage};
+use crate::failure::{Cause, Failure};
+use crate::limits;
+use crate::watch::{Poll, Setup};
+
+#[derive(Default)]
+pub struct LockScan;
+
+impl Collector for LockScan {
+    type Output = Scan;
+    const SCOPE: Scope = Scope::Ensemble;
+    const STAGE: Stage = Stage::Audit;
+
+    fn period(setup: &Setup, _: &str) -> Option<Duration> {
+        Some(setup.cluster.zero_copy.interval)
+    }
+
+    fn deadline(_: &Setup) -> Duration {
+        PACED
+    }
+
+    /// A scan is withdrawn as soon as the ensemble cannot be read, and made again once it can.
+    fn trigger(snapshot: &Snapshot, ensemble: &str) -> u64 {
+        snapshot.znodes.current(ensemble).is_some().into()
+    }
+
+    fn gap(scan: &Scan) -> Option<Failure> {
+        scan.gap.clone()
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<Scan, Failure> {
+        if poll.servers().is_empty() {
+            return Err(Failure::new(Cause::Unreachable, "no server answers"));
+        }
+        let znodes = poll.znodes(poll.target);
+        let inventory = Inventory::read(poll, &znodes).await?;
+        let (mut readings, mut room, mut gap) = (Vec::new(), limits::DOUBTFUL_LOCKS, inventory.gap.clone());
+        poll.watch.progress.set_length(inventory.subtrees.len() as u64);
+        for (index, subtree) in inventory.subtrees.iter().enumerate() {
+            poll.watch.progress.set_position(index as u64);
+            let in_focus = |(_, replica): (_, &HostedReplica)| poll.watch.is_in_focus(&replica.database, &replica.table);
+            if !poll.watch.is_in_focus("", &subtree.shared_id) && !subtree.replicas().any(in_focus) {
+                continue;
+            }
+            match first_reading::read(poll, &znodes, &inventory, subtree, room).await? {
+                Some(reading) => {
+                    room = room.saturating_sub(reading.doubts());
+                    readings.push(reading);
+                }
+                None => gap = Some(Failure::limit("locks that no part explains", limits::DOUBTFUL_LOCKS)),
+            }
+        }
+        poll.watch.progress.set_message("locks: reading the suspects again");
+        let (mut tables, unread) = second_reading::read(poll, &znodes, &inventory, readings).await?;
+        tables.extend(inventory.tables_without_locks());
+        let filter = &poll.setup.cluster.tables;
+        tables.retain(|it| it.database.is_empty() || filter.allows(&it.database, &it.table));
+        tables.sort_by(|a, b| a.labels().cmp(&b.labels()));
+        let read_everything = inventory.unread_servers.is_empty();
+        Ok(Scan { at: Moment::now(), tables, read_everything, gap: gap.or(unread) })
+    }
+}

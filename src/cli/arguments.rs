@@ -1,0 +1,146 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Watches ClickHouse replication: lost replicas, stuck queues, zero-copy locks and the object store.
+#[derive(Parser)]
+#[command(name = "replwatch", version, after_help = "Examples:
+  replwatch check                                  ClickHouse on localhost, no config file
+  replwatch doctor --clickhouse http://ch1:8123    What can be seen, and the grants that are missing
+  replwatch run --config replwatch.yaml            The daemon
+  replwatch explain shop.orders                    What is wrong, and the safe way out")]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub source: Source,
+    /// How logs are written, to stderr
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub log_format: Format,
+    /// error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// The configuration, in YAML or TOML
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// A server to watch without a config file; repeatable [default: http://localhost:8123].
+    /// Credentials come from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD
+    #[arg(long, global = true, value_name = "URL")]
+    pub clickhouse: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Output {
+    /// How the result is written, to stdout
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the daemon: metrics, alerts and the status page
+    #[command(after_help = "SIGHUP reloads the configuration, and SIGTERM stops.
+
+Examples:
+  replwatch run --config replwatch.yaml
+  replwatch run --clickhouse http://ch1:8123 --clickhouse http://ch2:8123 --log-format json")]
+    Run {
+        /// Overrides `listen` in the configuration
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<SocketAddr>,
+    },
+    /// Run every collector once, and print the findings
+    #[command(after_help = "Exits 2 if a finding is critical, else 3 if something could not be seen, else 1 for a warning.
+
+Examples:
+  replwatch check
+  replwatch check --config replwatch.yaml --deep --format json
+  replwatch check --deadline 30s")]
+    Check {
+        /// Also compare every object that the replicas use with the bucket's listing
+        #[arg(long)]
+        deep: bool,
+        /// Report what has been read after this long, such as 30s, and the rest as unseen
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+        deadline: Option<Duration>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Show a table's replicas, the diagnosis and a recovery plan, which it never carries out
+    #[command(after_help = "Examples:
+  replwatch explain shop.orders
+  replwatch explain 'shop.`odd.name`' --cluster prod --shard 2 --format json")]
+    Explain {
+        #[arg(value_name = "DB.TABLE", value_parser = super::table_name::parse)]
+        table: (String, String),
+        /// Needed if the configuration has several
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+        /// Only this shard
+        #[arg(long, value_name = "N")]
+        shard: Option<u32>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// List every zero-copy lock that no active part explains, with its verdict
+    #[command(after_help = "Exits 3 if something could not be seen, else 1 if a lock is stale.
+
+Examples:
+  replwatch locks
+  replwatch locks shop.orders --format json")]
+    Locks {
+        #[arg(value_name = "DB.TABLE", value_parser = super::table_name::parse)]
+        table: Option<(String, String)>,
+        /// Only this cluster
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Try every connection and grant, and print what cannot be seen, with the fix
+    #[command(after_help = "Exits 3 if a check failed.
+
+Examples:
+  CLICKHOUSE_USER=replwatch CLICKHOUSE_PASSWORD=... replwatch doctor --clickhouse https://ch1:8443")]
+    Doctor {
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Work with the configuration
+    #[command(subcommand, after_help = "Examples:\n  replwatch config check --config replwatch.yaml")]
+    Config(ConfigCommand),
+    /// Print the Prometheus rule file
+    #[command(after_help = "Examples:\n  replwatch rules --config replwatch.yaml > replwatch.rules.yml")]
+    Rules,
+    /// Print a shell's completion script
+    #[command(after_help = "Examples:\n  replwatch completions bash > /etc/bash_completion.d/replwatch")]
+    Completions { shell: clap_complete::Shell },
+    /// Exit 0 if a daemon answers, for container health checks
+    #[command(after_help = "Examples:\n  replwatch health --url http://127.0.0.1:9917")]
+    Health {
+        #[arg(long, default_value = "http://127.0.0.1:9917")]
+        url: url::Url,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ConfigCommand {
+    /// Validate the configuration without connecting
+    #[command(after_help = "Examples:\n  replwatch config check --config replwatch.yaml")]
+    Check,
+}

@@ -1,0 +1,117 @@
+//! The commands. Results go to stdout, and logs and errors to stderr.
+
+mod arguments;
+mod inspect;
+mod table_name;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{CommandFactory, Parser};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::arguments::{Arguments, Command, ConfigCommand, Format, Source};
+use crate::config::{self, Config};
+use crate::outputs::rule_file;
+use crate::text::count;
+use crate::{daemon, rules};
+
+/// A wrong call is "unknown" to whatever runs `check`, not the "critical" that clap's own 2 would mean.
+const WRONG_CALL: u8 = 3;
+
+/// Runs the command line, and returns its exit code.
+pub fn main() -> ExitCode {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { WRONG_CALL.into() } else { ExitCode::SUCCESS };
+        }
+    };
+    start_logging(&arguments);
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    // More threads would only add allocator arenas: the work is waiting.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
+    let result = runtime.context("cannot start").and_then(|runtime| {
+        let result = runtime.block_on(run(arguments));
+        // A DNS lookup that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        eprintln!("replwatch: {error:#}");
+        WRONG_CALL
+    }).into()
+}
+
+/// Only replwatch's own events are logged: at debug level its dependencies log requests, secrets and all.
+fn start_logging(arguments: &Arguments) {
+    let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = match arguments.log_format {
+        Format::Text => layer.with_ansi(std::io::stderr().is_terminal()).boxed(),
+        Format::Json => layer.json().flatten_event(true).boxed(),
+    };
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), arguments.log_level);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(layer).with(own));
+}
+
+impl Source {
+    fn load(&self) -> Result<Config> {
+        let Some(path) = &self.config else { return config::from_urls(&self.clickhouse) };
+        ensure!(self.clickhouse.is_empty(), "give either --config or --clickhouse, not both");
+        config::load(path, &rules::specs())
+    }
+}
+
+async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
+    match command {
+        Command::Run { listen } => {
+            let load = || source.load().map(|config| Config { listen: listen.unwrap_or(config.listen), ..config });
+            daemon::run(load()?, load).await?;
+        }
+        Command::Check { deep, deadline, output } => return inspect::check(&source.load()?, deep, deadline, output.format).await,
+        Command::Explain { table, cluster, shard, output } => {
+            inspect::explain(&source.load()?, cluster.as_deref(), &table, shard, output.format).await?;
+        }
+        Command::Locks { table, cluster, output } => {
+            return inspect::locks(&source.load()?, cluster.as_deref(), table.as_ref(), output.format).await;
+        }
+        Command::Doctor { output } => return inspect::doctor(&source.load()?, output.format).await,
+        Command::Config(ConfigCommand::Check) => {
+            let config = source.load()?;
+            let urls: usize = config.clusters.iter().map(|cluster| cluster.clickhouse.urls.len()).sum();
+            let (clusters, pagers) = (count(config.clusters.len(), "cluster"), count(config.alerts.alertmanagers.len(), "Alertmanager"));
+            print(&format!("The configuration is valid: {clusters}, {}, {pagers}.\n", count(urls, "ClickHouse URL")))?;
+        }
+        Command::Rules => print(&rule_file::render(&source.load()?)?)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "replwatch", &mut script);
+            print(&String::from_utf8_lossy(&script))?;
+        }
+        Command::Health { url } => return Ok(health(url).await),
+    }
+    Ok(0)
+}
+
+/// 1 on failure, which is what Docker expects.
+async fn health(url: url::Url) -> u8 {
+    let ask = async {
+        // It sends no secret and reads none, and the daemon's certificate rarely names its loopback address.
+        let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
+        let route = format!("{}/-/healthy", url.as_str().trim_end_matches('/'));
+        client.get(route).timeout(Duration::from_secs(5)).send().await?.error_for_status()
+    };
+    ask.await.map_err(|error| eprintln!("replwatch: not healthy: {}", crate::sources::http::failure(error))).is_err().into()
+}
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write the result"),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,35 @@
+//! `DB.TABLE` as an argument. A name with a dot in its database goes in backticks, as in SQL.
+
+pub fn parse(text: &str) -> Result<(String, String), String> {
+    let parts = || {
+        let (database, rest) = quoted(text).or_else(|| text.find('.').map(|dot| (text[..dot].to_owned(), &text[dot..])))?;
+        let rest = rest.strip_prefix('.')?;
+        let table = quoted(rest).filter(|(_, after)| after.is_empty()).map_or_else(|| rest.to_owned(), |(table, _)| table);
+        Some((database, table)).filter(|(database, table)| !database.is_empty() && !table.is_empty())
+    };
+    parts().ok_or_else(|| "expected a database and a table, such as shop.orders".to_owned())
+}
+
+/// A leading name in backticks, and what follows it.
+fn quoted(text: &str) -> Option<(String, &str)> {
+    let (mut name, mut chars) = (String::new(), text.strip_prefix('`')?.chars());
+    loop {
+        match chars.next()? {
+            '`' => return Some((name, chars.as_str())),
+            '\\' => name.push(match chars.next()? {
+                'x' => u8::from_str_radix(&chars.by_ref().take(2).collect::<String>(), 16).ok()?.into(),
+                c => c,
+            }),
+            c => name.push(c),
+        }
+    }
+}
+
+#[test]
+fn printed_names_are_read_back() {
+    for (database, table) in [("d", "t"), ("a.b", "c.d"), ("d", "it's `x`\\\n"), ("d", "<script>")] {
+        assert_eq!(parse(&crate::text::table_name(database, table)), Ok((database.into(), table.into())));
+    }
+    assert_eq!(parse("d..inner.t"), Ok(("d".into(), ".inner.t".into())));
+    assert!(parse("t").is_err() && parse("d.").is_err());
+}

@@ -1,0 +1,118 @@
+//! `replwatch run`: keeps the collectors running, evaluates on a timer, and publishes the result.
+
+mod cluster;
+mod paging;
+mod state;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use self::cluster::Running;
+use self::paging::Paging;
+pub use self::state::{ClusterState, DaemonState};
+use crate::clock::Now;
+use crate::config::Config;
+use crate::outputs::metrics::{DaemonFacts, Rendered};
+use crate::watch::{Mode, Setup};
+use crate::web;
+
+struct Daemon {
+    config: Arc<Config>,
+    clusters: Vec<Running>,
+    paging: Paging,
+    last_reload_ok: bool,
+    series_left_out: usize,
+}
+
+/// Runs until SIGTERM or SIGINT. It resolves nothing on the way out: the next process adopts the alerts.
+pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
+    let (mut hangup, mut terminate) = (signal(SignalKind::hangup())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let listener = tokio::net::TcpListener::bind(config.listen).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", config.listen))?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "started");
+
+    let config = Arc::new(config);
+    let mut daemon = Daemon { config, clusters: Vec::new(), paging: Paging::default(), last_reload_ok: true, series_left_out: 0 };
+    daemon.watch_clusters();
+    let published = watch::Sender::new(daemon.evaluate());
+    daemon.paging.configure(&daemon.config, &published);
+    let mut server = JoinSet::new();
+    server.spawn(web::serve(listener, published.subscribe()));
+    // Twice an interval, so that a change shows within two: one to read it, and less than one to render it.
+    let mut rest = daemon.config.interval.min(Duration::from_secs(2)) / 2;
+    loop {
+        tokio::select! {
+            () = tokio::time::sleep(rest) => {}
+            _ = hangup.recv() => {
+                daemon.reload(reload());
+                daemon.paging.configure(&daemon.config, &published);
+            }
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = server.join_next() => anyhow::bail!("the HTTP server stopped"),
+        }
+        // This runs on the main thread, so neither scrapes nor polls wait for it.
+        let state = daemon.evaluate();
+        let settled = state.clusters.iter().all(|cluster| cluster.settled);
+        let took = Now::read().moment.since(state.evaluated.moment);
+        let half = daemon.config.interval / 2;
+        rest = if settled { half } else { half.min(Duration::from_secs(1)) }.max(took);
+        published.send_replace(state);
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+impl Daemon {
+    fn reload(&mut self, config: anyhow::Result<Config>) {
+        self.last_reload_ok = config.is_ok();
+        match config {
+            Ok(config) => {
+                if config.listen != self.config.listen {
+                    tracing::warn!("a change of `listen` takes a restart");
+                }
+                self.config = Arc::new(Config { listen: self.config.listen, ..config });
+                self.watch_clusters();
+                tracing::info!("reloaded the configuration");
+            }
+            Err(error) => tracing::error!(error = format!("{error:#}"), "reload failed, so the old configuration stays"),
+        }
+    }
+
+    /// Alerts and history stay with a cluster's name.
+    fn watch_clusters(&mut self) {
+        let mut earlier = std::mem::take(&mut self.clusters);
+        for cluster in &self.config.clusters {
+            let setup = Setup::new(&self.config, cluster, Mode::Daemon);
+            self.clusters.push(match earlier.iter().position(|it| it.name() == cluster.name) {
+                Some(index) => earlier.swap_remove(index).with_setup(setup),
+                None => Running::start(setup),
+            });
+        }
+    }
+
+    fn evaluate(&mut self) -> Arc<DaemonState> {
+        let evaluated = Now::read();
+        for (finding, starts_at) in self.paging.take_adopted() {
+            let name = finding.labels.get(crate::labels::CLUSTER);
+            if let Some(cluster) = self.clusters.iter_mut().find(|it| Some(it.name()) == name) {
+                cluster.engine.adopt(finding, starts_at);
+            }
+        }
+        let clusters: Vec<_> = self.clusters.iter_mut().map(|it| it.evaluate(&self.config, self.series_left_out)).collect();
+        let facts = DaemonFacts {
+            last_reload_ok: self.last_reload_ok,
+            alertmanagers: self.paging.health(),
+            tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+        };
+        let metrics = Rendered::new(&clusters, &facts);
+        self.series_left_out = metrics.left_out;
+        Arc::new(DaemonState { config: self.config.clone(), clusters, evaluated, last_reload_ok: self.last_reload_ok, metrics })
+    }
+}
