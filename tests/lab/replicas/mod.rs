@@ -1,0 +1,5 @@
+//! Lost, read-only and stuck replicas, as `check` and the daemon see them.
+
+mod daemon;
+mod faults;
+mod restore;
