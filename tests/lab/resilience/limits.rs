@@ -1,0 +1,71 @@
+//! Input past a limit ends in a clear refusal, with memory and CPU time capped by the kernel.
+
+use std::fs::File;
+use std::path::Path;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::routing::post;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+use xtask::{
+    Cluster, Fault, Http, Outcome, Report, Server, Version, bound_command, temp_dir, tools, write_file,
+};
+
+use crate::commands::broken_port;
+use crate::connecting::unseen;
+
+const TABLE_LIMIT: usize = 50_000;
+
+#[test]
+fn endless_replies_countless_tables_and_huge_configs_meet_their_limits() {
+    let dir = temp_dir();
+    let sparse = dir.path().join("huge.yaml");
+    File::create(&sparse).unwrap().set_len(4 << 30).unwrap();
+    let outcome = check_capped(&sparse);
+    assert!(outcome.code == 3 && outcome.stderr.contains("limit of 1 MiB"), "{outcome}");
+
+    let endless = broken_port(Fault::Endless);
+    assert_blind_at_limit(&endless.url(), "bytes");
+
+    let cluster = Cluster::start(&[Version::V25_8]);
+    cluster.create_table("t", "");
+    let runtime = Runtime::new().unwrap();
+    let crowded = multiply_tables(&runtime, &cluster.servers[0]);
+    assert_blind_at_limit(&crowded, &format!("more than {TABLE_LIMIT} replicated tables"));
+}
+
+fn check_capped(config: &Path) -> Outcome {
+    let mut command = bound_command(tools::require("prlimit", "util-linux"));
+    command.arg(format!("--as={}", 1 << 30)).args(["--cpu=100", "--"]).arg(crate::binary());
+    // Otherwise the address space that is merely reserved grows with the machine's cores.
+    command.env("MALLOC_ARENA_MAX", "2").env("TOKIO_WORKER_THREADS", "2");
+    Outcome::of(command.args(["check", "--format", "json", "--config"]).arg(config))
+}
+
+fn assert_blind_at_limit(url: &str, message: &str) {
+    let dir = temp_dir();
+    let config = format!("{{timeout: 60s, clusters: [{{name: lab, clickhouse: {{urls: '{url}'}}}}]}}");
+    let outcome = check_capped(&write_file(dir.path().join("replwatch.yaml"), config));
+    let report = Report { code: Some(outcome.code), json: outcome.json() };
+    assert!(outcome.code == 3 && report.find("ReplwatchBlind", "limit", &[]).is_some(), "{report}");
+    assert!(unseen(&report, "limit")["message"].to_string().contains(message), "no `{message}`: {report}");
+}
+
+/// Serves a stand-in for the server that repeats each row of `system.replicas`, and returns its URL.
+fn multiply_tables(runtime: &Runtime, server: &Server) -> String {
+    let upstream = server.url();
+    let answer = move |sql: String| {
+        let copies = format!("FROM system.replicas ARRAY JOIN range({}) AS copy FORMAT", TABLE_LIMIT + 1);
+        let (upstream, sql) = (upstream.clone(), sql.replace("FROM system.replicas FORMAT", &copies));
+        async move {
+            let ask = move || Http::new().request("POST", &upstream, sql.as_bytes());
+            let reply = tokio::task::spawn_blocking(ask).await.unwrap().unwrap();
+            (StatusCode::from_u16(reply.status).unwrap(), reply.body)
+        }
+    };
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    runtime.spawn(axum::serve(listener, Router::new().route("/", post(answer))).into_future());
+    url
+}
