@@ -11,5 +11,5 @@ pub const SERIES: usize = 2_000_000;
 pub const FINDINGS: usize = 100_000;
 /// Locks that one scan follows up because no part explains them.
 pub const DOUBTFUL_LOCKS: usize = 200_000;
-/// Servers that discovery finds for one cluster.
-pub const DISCOVERED_SERVERS: usize = 500;
+/// Servers of one cluster, configured or discovered.
+pub const SERVERS: usize = 500;

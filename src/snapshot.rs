@@ -174,12 +174,6 @@ impl<T> ByTable<T> {
         self.0.entry(database.to_owned()).or_default().entry(table.to_owned()).or_default()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str, &T)> {
-        self.0.iter().flat_map(|(database, tables)| {
-            tables.iter().map(move |(table, value)| (database.as_str(), table.as_str(), value))
-        })
-    }
-
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -76,8 +76,8 @@ impl Collector for Discovery {
         found.servers.extend(still_registered(poll, &snapshot, &found.servers));
         let mut seen = BTreeSet::new();
         found.servers.retain(|address| seen.insert(address.name.clone()));
-        if found.servers.len() > limits::DISCOVERED_SERVERS {
-            return Err(Failure::limit("discovered servers", limits::DISCOVERED_SERVERS));
+        if found.servers.len() > limits::SERVERS {
+            return Err(Failure::limit("discovered servers", limits::SERVERS));
         }
         Ok(found)
     }

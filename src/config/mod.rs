@@ -23,7 +23,6 @@ pub use endpoint::Endpoint;
 pub use load::from_yaml;
 pub use load::{from_urls, load};
 pub use pattern::{Pattern, TableFilter, TablePattern};
-pub use read::MAX_SERVERS;
 pub use rule::{Overrides, RuleSettings, RuleSpec, Severity, Threshold};
 pub use secret::Secret;
 pub use tls::{ClientAuth, Identity, Tls, WebTls};

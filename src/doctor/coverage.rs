@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Status, some_of};
-use crate::audits::locks::report::Verdict;
+use crate::audits::locks::Verdict;
 use crate::config::{StoreKind, TablePattern};
 use crate::history::History;
 use crate::text::{count, identifier};

@@ -43,11 +43,6 @@ pub fn originals(directory: &str) -> impl Iterator<Item = &str> {
     std::iter::once(name).chain(after_reason)
 }
 
-/// Whether a directory is `part`, renamed or not.
-pub fn is_renamed(directory: &str, part: &str) -> bool {
-    originals(directory).any(|original| original == part)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -63,10 +58,10 @@ mod tests {
     #[test]
     fn renamed_directories() {
         for directory in ["1_0_0_0", "clone_1_0_0_0", "broken-on-start_1_0_0_0_try2", "tmp_merge_1_0_0_0"] {
-            assert!(is_renamed(directory, "1_0_0_0"), "{directory}");
+            assert!(originals(directory).any(|part| part == "1_0_0_0"), "{directory}");
         }
         for directory in ["11_0_0_0", "7_1_0_0_0", "1_0_0_0_1"] {
-            assert!(!is_renamed(directory, "1_0_0_0"), "{directory}");
+            assert!(originals(directory).all(|part| part != "1_0_0_0"), "{directory}");
         }
     }
 }

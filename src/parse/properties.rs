@@ -35,6 +35,6 @@ proptest! {
         let expected = part_name::PartName { partition, min_block: min, max_block: min + more, level, mutation: 0 };
         prop_assert_eq!(part_name::PartName::parse(&name, false), Some(expected));
         let detached = format!("ignored_{name}_try3");
-        prop_assert!(part_name::is_renamed(&detached, &name));
+        prop_assert!(part_name::originals(&detached).any(|part| part == name));
     }
 }

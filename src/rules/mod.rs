@@ -16,7 +16,9 @@ mod stores;
 mod tests;
 mod zero_copy;
 
-pub use self::evaluate::{Evaluation, Finding, evaluate};
+pub use self::evaluate::{Finding, evaluate};
+#[cfg(test)]
+pub use self::evaluate::Evaluation;
 pub use self::replicas::read_only_cause;
 pub use self::rule::Rule;
 pub use self::servers::over_limit;

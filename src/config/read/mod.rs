@@ -11,7 +11,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
-pub use self::clickhouse::{MAX_SERVERS, servers};
+pub use self::clickhouse::servers;
 use super::node::Node;
 use super::section::Section;
 use super::{Cluster, Config, RuleSpec, TableFilter, TablePattern, Web, ZeroCopy};

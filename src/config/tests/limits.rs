@@ -1,5 +1,5 @@
 use super::{MINIMAL, assert_refused, load, top, urls, yaml};
-use crate::config::MAX_SERVERS;
+use crate::limits::SERVERS;
 use crate::config::file::MAX_FILE_BYTES;
 use crate::config::tree::MAX_DEPTH;
 
@@ -35,8 +35,8 @@ fn alias_expansion() {
 fn servers_in_a_cluster() {
     let list =
         |count: usize| urls(&(0..count).map(|n| format!("http://ch{n}:8123")).collect::<Vec<_>>().join(","));
-    assert_eq!(yaml(&list(MAX_SERVERS)).unwrap().clusters[0].clickhouse.urls.len(), MAX_SERVERS);
-    assert_refused(yaml(&list(MAX_SERVERS + 1)), "limit of 500 servers");
+    assert_eq!(yaml(&list(SERVERS)).unwrap().clusters[0].clickhouse.urls.len(), SERVERS);
+    assert_refused(yaml(&list(SERVERS + 1)), "limit of 500 servers");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::builder::{Plan, list, table};
-use crate::audits::locks::report::{Scan, TableLocks, Verdict};
+use crate::audits::locks::{Scan, TableLocks, Verdict};
 use crate::audits::objects;
 use crate::explain::case::Case;
 use crate::explain::model::ZnodeOp;
