@@ -64,9 +64,7 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
         step.destructive("The other replicas move the parts that this one lacks to detached/clone_*.");
     }
     plan.wait_writable(source).risk(NO_RESTART);
-    for replica in running {
-        clear_flag(case, plan, replica);
-    }
+
     for follower in held_back {
         plan.run(
             follower,
@@ -76,6 +74,10 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
     }
     for follower in &followers {
         plan.wait_writable(follower).risk(NO_RESTART);
+    }
+    // Only now, or a follower might clone one of these in place of the source.
+    for replica in running {
+        clear_flag(case, plan, replica);
     }
     if takes_turns {
         plan.run(source, "Resume fetches.", format!("SYSTEM START FETCHES {}", table(source)));

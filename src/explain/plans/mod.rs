@@ -20,6 +20,7 @@ pub fn plan(case: &Case<'_>) -> Plan {
     // Shared objects are protected before any step can detach or drop a part.
     storage::protect_shared_parts(case, &mut plan);
     storage::missing_objects(case, &mut plan);
+    queue::resume(case, &mut plan);
     let before = plan.steps.len();
     if lost::all_are_lost(case) {
         lost::all(case, &mut plan);

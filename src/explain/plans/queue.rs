@@ -18,17 +18,36 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     let mutation_fails = mutation(case, plan, &writable);
     for replica in writable {
         let mut causes = BTreeSet::new();
-        for group in replica.queue().flatten().into_iter().flat_map(|queue| &queue.groups) {
+        for group in groups(replica).filter(|group| stopped(group).is_none()) {
             let is_explained = mutation_fails && group.kind == "MUTATE_PART";
-            let is_stuck = group.failing || group.oldest_seconds >= SLOW_SECONDS || stopped(group).is_some();
-            if is_stuck && !is_explained {
+            if (group.failing || group.oldest_seconds >= SLOW_SECONDS) && !is_explained {
                 describe(plan, replica, group);
-                if causes.insert((stopped(group), group.cause())) {
+                if causes.insert(group.cause()) {
                     remedy(plan, replica, group);
                 }
             }
         }
     }
+}
+
+/// Undoes `SYSTEM STOP`, which would make any later step that waits for a queue wait for ever.
+pub fn resume(case: &Case<'_>, plan: &mut Plan) {
+    for replica in case.replicas(|replica| replica.sight == Sight::Writable) {
+        let mut resumed = BTreeSet::new();
+        for group in groups(replica) {
+            let Some(what) = stopped(group) else { continue };
+            describe(plan, replica, group);
+            if resumed.insert(what) {
+                let description =
+                    format!("Undo SYSTEM STOP {what} on {}, unless someone still needs it.", replica.name);
+                plan.run(replica, description, format!("SYSTEM START {what} {}", table(replica)));
+            }
+        }
+    }
+}
+
+fn groups<'a>(replica: &Replica<'a>) -> std::slice::Iter<'a, EntryGroup> {
+    replica.queue().flatten().map(|queue| queue.groups.iter()).unwrap_or_default()
 }
 
 fn no_leader(case: &Case<'_>, plan: &mut Plan, writable: &[&Replica<'_>]) {
@@ -119,11 +138,6 @@ fn describe(plan: &mut Plan, replica: &Replica<'_>, group: &EntryGroup) {
 
 fn remedy(plan: &mut Plan, replica: &Replica<'_>, group: &EntryGroup) {
     let name = replica.name;
-    if let Some(what) = stopped(group) {
-        let description = format!("Undo SYSTEM STOP {what} on {name}, unless someone still needs it.");
-        plan.run(replica, description, format!("SYSTEM START {what} {}", table(replica)));
-        return;
-    }
     let advice = match group.cause() {
         "no_replica_has_part" => {
             "start the replica that has the part. If that one is gone for good, dropping it makes ClickHouse put an empty \

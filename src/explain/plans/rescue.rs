@@ -58,7 +58,7 @@ pub fn choose<'a>(
             name: replica.name,
             parts: case.parts(replica)?,
             log_pointer,
-            stays: replica.sight == Sight::Writable,
+            stays: replica.sight == Sight::Writable || case.is_lost(replica) == Some(false),
         })
     };
     let holders: Vec<_> = replicas.iter().filter_map(holder).collect();
@@ -169,9 +169,16 @@ fn after_engine(engine_full: &str) -> Option<&str> {
     None
 }
 
-/// Tells this plan's backups and side tables from an earlier one's.
-fn stamp(case: &Case<'_>) -> String {
-    format!("replwatch_{}", case.view.now.unix_millis)
+/// The time in the names tells this plan's backups and side tables from an earlier one's.
+pub fn freeze(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    let (name, backup) = (replica.name, format!("replwatch_{}", case.view.now.unix_millis));
+    let description =
+        format!("Keep the parts of {name} as hard links in shadow/{backup}. UNFREEZE them when all is well.");
+    plan.run(
+        replica,
+        description,
+        format!("ALTER TABLE {} FREEZE WITH NAME {}", table(replica), literal(&backup)),
+    );
 }
 
 fn side_table(case: &Case<'_>, replica: &Replica<'_>) -> String {
@@ -198,10 +205,7 @@ pub fn keep(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica: &Rep
         ));
         return;
     }
-    let stamp = stamp(case);
-    let description =
-        format!("Keep the parts of {name} as hard links in shadow/{stamp}. UNFREEZE them when all is well.");
-    plan.run(replica, description, format!("ALTER TABLE {table} FREEZE WITH NAME {}", literal(&stamp)));
+    freeze(case, plan, replica);
     let parts = to_reattach(choice, replica);
     let Some(clauses) = clauses(case, replica).filter(|_| !parts.is_empty()) else { return };
     let (side, picked) = (side_table(case, replica), literals(parts.iter().map(|part| &part.name)));

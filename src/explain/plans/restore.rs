@@ -72,6 +72,7 @@ fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Re
             true => "It moves every part to detached/, and attaches them again under new names.",
             false => "It moves every part to detached/, and takes the source's data in their place.",
         };
+        restart(plan, replica);
         restore(plan, replica, risk);
     }
     let is_in_use =
@@ -79,19 +80,14 @@ fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Re
     rescue::bring_back(case, plan, &choice, &case.replicas(is_in_use));
 }
 
+fn restart(plan: &mut Plan, replica: &Replica<'_>) {
+    let description = format!("Make {} notice that its znodes are gone.", replica.name);
+    plan.run(replica, description, format!("SYSTEM RESTART REPLICA {}", table(replica)));
+}
+
 fn restore(plan: &mut Plan, replica: &Replica<'_>, risk: &str) {
-    let (name, table) = (replica.name, table(replica));
-    plan.run(
-        replica,
-        format!("Make {name} notice that its znodes are gone."),
-        format!("SYSTEM RESTART REPLICA {table}"),
-    );
-    plan.run(
-        replica,
-        format!("Create the znodes of {name} anew."),
-        format!("SYSTEM RESTORE REPLICA {table}"),
-    )
-    .destructive(risk);
+    let description = format!("Create the znodes of {} anew.", replica.name);
+    plan.run(replica, description, format!("SYSTEM RESTORE REPLICA {}", table(replica))).destructive(risk);
     plan.wait_writable(replica);
 }
 
@@ -100,11 +96,6 @@ fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     plan.say(format!(
         "{name} is read-only with code 231: its disk has parts that its znodes do not list. No system table shows them. \
          force_restore_data is no general cure, as it can make them active on this replica alone."
-    ));
-    plan.advise(format!(
-        "On {name}, keep the table's directory as hard links (cp -al) outside the data path. It is given by: \
-         SELECT data_paths FROM system.tables WHERE {}",
-        of_table(replica)
     ));
     let Some(peer) = case.good_replicas().first().copied() else {
         plan.say("No other replica is healthy, so those parts may be the only copy. No safe step exists until one is.");
@@ -115,6 +106,10 @@ fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     let risk = format!("{name} takes the data of {}. Rows that only {name} has leave the table.", peer.name);
     if case.evidence.is_none() || !has_all || case.may_be_zero_copy() || !case.is_modern() {
         plan.advise(format!(
+            "On {name}, copy the table's directory. It is given by: SELECT data_paths FROM system.tables WHERE {}",
+            of_table(replica)
+        ));
+        plan.advise(format!(
             "Once {} waits for no part, run {} there, and then rebuild {name} from it. {ZERO_COPY}.",
             peer.name,
             drop_replica_sql(replica, peer)
@@ -124,10 +119,12 @@ fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     }
     plan.source_replica = Some(peer.name.to_owned());
     plan.drop_replica(replica, peer);
+    // With no znodes to compare them with, the replica loads its parts, and they can be frozen.
+    restart(plan, replica);
+    rescue::freeze(case, plan, replica);
     restore(plan, replica, &risk);
     plan.sync(replica);
     plan.advise(format!(
-        "On {name}, move the part directories that system.parts does not list from the table's directory to detached/, or \
-         the next restart may stop at them again. Attach one only if the table lacks its rows."
+        "The old parts of {name} are now in detached/. Most are copies: attach one only if the table lacks its rows."
     ));
 }

@@ -15,8 +15,7 @@ const LOCK_STEPS: usize = 200;
 const OLD_EXCLUSIVE_LOCK: Duration = Duration::from_secs(3600);
 
 fn locks<'a>(case: &Case<'a>) -> Option<(&'a Scan, &'a TableLocks)> {
-    let (scan, path) = (case.view.snapshot.locks.current(case.table.ensemble)?, case.table.path);
-    Some((scan, scan.tables.iter().find(|locks| locks.path == path)?))
+    case.view.table_locks().find(|(_, locks)| locks.path == case.table.path)
 }
 
 fn note_the_rest(case: &Case<'_>, plan: &mut Plan, locks: usize) {

@@ -28,7 +28,7 @@ pub struct Holder<'a> {
     pub parts: &'a [Part],
     /// `None` for a replica that has no znodes.
     pub log_pointer: Option<u64>,
-    /// It takes writes, and so keeps its parts. If any replica does, the source is one of those.
+    /// It need not rejoin, and so keeps its parts. If any replica does, the source is one of those.
     pub stays: bool,
 }
 

@@ -1,0 +1,55 @@
+//! Replicas whose znodes are gone, or do not match their disk.
+
+use xtask::Version::V25_8;
+use xtask::{Cluster, Operator, Reading};
+
+use super::subject::{EVEN, ODD, Subject};
+use super::{NO_MERGES, has_sql, operator, runs};
+
+#[test]
+fn replicas_are_restored_with_the_rows_that_only_they_held() {
+    let cluster = Cluster::start(&[V25_8; 3]);
+    let [direct, through_clickhouse] = Reading::BOTH.map(|reading| operator(&cluster, reading));
+    runs("all_gone").iter().for_each(|name| all_znodes_gone(&cluster, &through_clickhouse, name));
+    runs("one_gone").iter().for_each(|name| one_replicas_znodes_gone(&cluster, &direct, name));
+    runs("unexpected").iter().for_each(|name| unexpected_parts(&cluster, &direct, name));
+}
+
+/// r1 and r3 share two rows that r2, the fullest, lacks. They must come back once.
+fn all_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) {
+    let mut table = Subject::new(cluster, name, NO_MERGES);
+    table.sql(1, "SYSTEM STOP FETCHES @");
+    table.insert(0, EVEN, 2);
+    table.sql(2, "SYSTEM SYNC REPLICA @");
+    table.detach(0);
+    table.detach(2);
+    table.insert(1, ODD, 4);
+    table.detach(1);
+    cluster.zk().delete_recursively(&table.path);
+    (0..3).for_each(|server| table.attach(server));
+    table.repair_from(operator, "r2");
+}
+
+/// r1 is healthy, and still waits for a row of r2's.
+fn one_replicas_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) {
+    let mut table = Subject::on(cluster, 0..2, name, NO_MERGES);
+    table.sql(0, "SYSTEM STOP FETCHES @");
+    table.insert(1, EVEN, 1);
+    table.detach(1);
+    cluster.zk().delete_recursively(&cluster.replica_path(1, name));
+    table.attach(1);
+    table.insert(0, ODD, 2);
+    table.repair(operator, |shard| has_sql(shard, "RESTORE REPLICA") && has_sql(shard, "START FETCHES"));
+}
+
+fn unexpected_parts(cluster: &Cluster, operator: &Operator, name: &str) {
+    let mut table = Subject::on(cluster, 0..2, name, NO_MERGES);
+    table.detach(1);
+    let parts = table.znode(1, "parts");
+    for part in cluster.zk().children(&parts) {
+        cluster.zk().delete_recursively(&format!("{parts}/{part}"));
+    }
+    table.attach(1);
+    table.insert(0, ODD, 2);
+    table.repair(operator, |shard| has_sql(shard, "DROP REPLICA 'r2'") && has_sql(shard, "FREEZE"));
+}
