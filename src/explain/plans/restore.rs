@@ -125,6 +125,6 @@ fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     restore(plan, replica, &risk);
     plan.sync(replica);
     plan.advise(format!(
-        "The old parts of {name} are now in detached/. Most are copies: attach one only if the table lacks its rows."
+        "Old parts of {name} that its peer lacks are in detached/. Attach one only if the table lacks its rows."
     ));
 }
