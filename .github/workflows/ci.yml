@@ -60,7 +60,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       # Not a service container: those start before the checkout, which holds the configuration.
       - name: Start ClickHouse Keeper
         run: |
@@ -68,8 +67,12 @@ jobs:
             --volume "$PWD/deploy/compose/keeper.xml:/etc/clickhouse-keeper/keeper_config.xml:ro" \
             clickhouse/clickhouse-keeper:25.8
           timeout 60 bash -c 'until echo srvr | nc -w 2 127.0.0.1 9181 | grep Mode:; do sleep 1; done'
-      - run: cargo xtask test --slow real_keeper
-        env:
-          LAB_KEEPER: 127.0.0.1:9181
+      - name: Run the direct client against it, on Debian 12 for the lab's sake
+        run: |
+          docker run --init --network host --volume "$PWD:/src" --workdir /src \
+            --env LAB_KEEPER=127.0.0.1:9181 rust:1.95-bookworm bash -euc '
+              apt-get update
+              apt-get install --yes --no-install-recommends python3-pip python3-venv
+              cargo test --features real-keeper --test lab -- --ignored real_keeper'
       - if: failure()
         run: docker logs keeper

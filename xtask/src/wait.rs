@@ -12,11 +12,13 @@ const PAUSE: Duration = Duration::from_millis(100);
 /// Repeats `attempt` until it succeeds. The panic quotes its last error.
 #[track_caller]
 pub fn wait_for_ok<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
-    let start = Instant::now();
+    // A shorter one makes a test that is being debugged fail sooner.
+    let seconds = std::env::var("LAB_PATIENCE_SECONDS").ok().and_then(|seconds| seconds.parse().ok());
+    let (start, patience) = (Instant::now(), seconds.map_or(PATIENCE, Duration::from_secs));
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(error) if start.elapsed() > PATIENCE => panic!("timed out waiting for {what}: {error}"),
+            Err(error) if start.elapsed() > patience => panic!("timed out waiting for {what}: {error}"),
             Err(_) => thread::sleep(PAUSE),
         }
     }
