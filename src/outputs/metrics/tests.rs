@@ -1,0 +1,219 @@
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Cluster, DaemonFacts, Exposition, gunzip, write};
+use crate::alerts::Engine;
+use crate::audits::locks::Verdict;
+use crate::collectors::broken_parts::Broken;
+use crate::collectors::mutations::Unfinished;
+use crate::collectors::store_probe::{Probe, Reached};
+use crate::daemon::ClusterState;
+use crate::failure::Cause;
+use crate::fixture::{Fixture, World, assert_golden};
+use crate::sources::store::Versioning;
+use crate::watch::Watch;
+
+const INTRODUCTION: &str = "\
+# Metrics
+
+<!-- Generated from src/outputs/metrics: run the unit tests with UPDATE_GOLDEN=1. -->
+
+`/metrics` serves the latest evaluation, so a scrape never waits for the cluster. What is watched is
+`clickhouse_*`, and the daemon's own series are `replwatch_*`. On Linux the usual `process_*` series follow.
+
+## Labels
+
+Every series about a cluster has `clickhouse_cluster`. No part name or error text is a label.
+
+| Series | Labels |
+|---|---|
+| `clickhouse_replica_*` | `database`, `table`, `zookeeper_path`, `replica`. Shards may share replica names, and the path tells them apart |
+| `clickhouse_table_*`, `clickhouse_zero_copy_*` | `database`, `table`, `zookeeper_path` |
+| `clickhouse_server_*` | `server`: the host and port of its URL |
+| `clickhouse_keeper_*` | `ensemble`, `member` |
+| `clickhouse_object_store_*` | `store` |
+| `replwatch_collector_*` | `collector`, `target` |
+| `replwatch_alert` | `alert`, `severity`, `state`, `inhibited_by`, and the alert's own |
+
+A family that is broken down further adds `cause`, `kind`, `error`, `operation` or `role`.
+
+## Absent values
+
+A value that is not known is absent, never zero. A failed poll withdraws its target's values, and sets
+`replwatch_collector_up` to 0. A family whose meaning says \"if any\" has a series only while it is above zero.
+
+## Families
+
+| Name | Type | Meaning |
+|---|---|---|
+";
+
+fn text_of(out: Exposition<'_>) -> String {
+    let (gzipped, left_out) = out.finish();
+    assert_eq!(left_out, 0);
+    String::from_utf8(gunzip(&gzipped)).unwrap()
+}
+
+fn render(fixture: &Fixture, engine: &Engine) -> String {
+    let state = ClusterState {
+        watch: Arc::new(Watch::new(fixture.setup.clone(), fixture.snapshot.clone())),
+        snapshot: fixture.snapshot.clone(),
+        history: Arc::new(fixture.history.clone()),
+        alerts: engine.alerts(),
+        settled: true,
+    };
+    let clusters = [Cluster { view: fixture.view(), state: &state }];
+    let mut out = Exposition::new(&clusters);
+    let alertmanagers = BTreeMap::from([("am1:9093".to_owned(), true)]);
+    write(&mut out, &DaemonFacts { last_reload_ok: true, alertmanagers, tasks: 40 });
+    text_of(out)
+}
+
+/// The metrics after two healthy polls and three minutes of `fault`.
+fn after(mut fixture: Fixture, fault: impl Fn(&mut World)) -> String {
+    let mut engine = Engine::default();
+    fixture = fixture.after(2, |_| {});
+    for _ in 0..12 {
+        fixture = fixture.after(1, &fault);
+        fixture.step(&mut engine);
+    }
+    render(&fixture, &engine)
+}
+
+/// Each series with its labels, and its value.
+fn series(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap())
+}
+
+fn values<'a>(text: &'a str, family: &str, label: &str) -> Vec<&'a str> {
+    let is_wanted = |name: &str| name.split('{').next() == Some(family) && name.contains(label);
+    series(text).filter(|(name, _)| is_wanted(name)).map(|(_, value)| value).collect()
+}
+
+fn many_faults(world: &mut World) {
+    world.r2.stop();
+    world.r2.entries_behind = 700;
+    world.r1.enqueue("GET_PART", 2000, "Code: 234. No active replica has part all_1_1_0", "");
+    (world.r1.state.inserts_in_queue, world.r1.state.absolute_delay) = (1, 2000);
+    world.r1.mutation = Some(Unfinished { count: 2, ..Unfinished::default() });
+    world.r1.broken = Some(Broken { parts: 3, newest_seconds: 60 });
+    world.r1.raise("NOT_A_LEADER", "This replica is not a leader");
+    world.r1.request_store("read", 1, 0);
+    world.members[2] = None;
+    world.list_lock("r1", Verdict::Suspect, Some("part_gone"));
+}
+
+#[test]
+fn a_faulty_cluster_matches_the_golden_file() {
+    let store = "{bucket: b, endpoint: 'http://store:9000', access_key_id: id, secret_access_key: key}";
+    let mut fixture = Fixture::unread(&format!("    object_stores: [{{name: s3, s3: {store}}}]\n"));
+    let took = Duration::from_millis(20);
+    let probe = Probe {
+        outcome: Ok(Reached::S3 { versioning: Versioning::Enabled, write: None }),
+        took,
+        errors: BTreeMap::from([(Cause::Timeout, 2)]),
+        recent: VecDeque::from([Some(took)]),
+    };
+    fixture.snapshot.store_probe.0.entry("s3".to_owned()).or_default().record(
+        fixture.now,
+        took,
+        Ok(probe),
+        None,
+    );
+    let build = |version: &str| format!("replwatch_build_info{{version=\"{version}\"}}");
+    let text = after(fixture, many_faults).replace(&build(env!("CARGO_PKG_VERSION")), &build("VERSION"));
+
+    assert_eq!(values(&text, "clickhouse_replica_log_headroom_entries", "r2"), ["300"]);
+    assert_eq!(values(&text, "clickhouse_zero_copy_stale_locks", "part_gone"), ["1"]);
+    assert_eq!(values(&text, "replwatch_alert", "inhibited_by=\"ClickHouseNodeUnreachable\""), ["1", "1"]);
+    assert!(!text.contains("all_1_1_0") && !text.contains("not a leader"), "a part or error text is a label");
+    assert_golden("tests/golden/metrics.txt", &text);
+}
+
+#[test]
+fn hostile_label_values_stay_text() {
+    let named = |name: &str| {
+        let mut fixture = Fixture::unread("");
+        fixture.world.on_both(|host| host.state.table = name.to_owned());
+        fixture.world.locks.table = name.to_owned();
+        after(fixture, many_faults)
+    };
+    let (hostile, escaped) = ("é\"} 1\ninjected{a=\"\\", r#"é\"} 1\ninjected{a=\"\\"#);
+    let plain = named("plain_name");
+    assert!(plain.contains("table=\"plain_name\""));
+    assert_eq!(named(hostile), plain.replace("plain_name", escaped));
+}
+
+#[test]
+fn a_dead_servers_values_are_withdrawn_and_its_znodes_still_show() {
+    let text = after(Fixture::unread(""), |it| it.r2.stop());
+    for own in ["readonly", "session_expired", "leader", "delay_seconds", "queue_entries"] {
+        let family = format!("clickhouse_replica_{own}");
+        assert_eq!(
+            (values(&text, &family, "r1").len(), values(&text, &family, "r2").len()),
+            (1, 0),
+            "{family}"
+        );
+    }
+    let of_server =
+        series(&text).filter(|(name, _)| name.starts_with("clickhouse_") && name.contains("ch2:8123"));
+    let only = ("clickhouse_server_up{clickhouse_cluster=\"prod\",server=\"ch2:8123\"}", "0");
+    assert_eq!(of_server.collect::<Vec<_>>(), [only]);
+    assert_eq!(values(&text, "clickhouse_replica_active", ""), ["1", "0"]);
+    assert_eq!(values(&text, "clickhouse_replica_lost", ""), ["0", "0"]);
+}
+
+#[test]
+fn what_is_not_known_is_absent() {
+    let text = after(Fixture::unread(""), |it| {
+        it.fail("znodes", Cause::Timeout);
+        it.fail("locks", Cause::Timeout);
+        it.r2.state.absolute_delay = 1_800_000_000;
+    });
+    for family in ["clickhouse_replica_lost", "clickhouse_table_lost_parts", "clickhouse_zero_copy_"] {
+        assert!(!text.contains(family), "{family} is in:\n{text}");
+    }
+    assert_eq!(values(&text, "clickhouse_replica_delay_seconds", ""), ["0"]);
+    assert_eq!(values(&text, "replwatch_collector_up", "\"znodes\""), ["0"]);
+
+    let unread = render(&Fixture::unread(""), &Engine::default());
+    assert!(series(&unread).all(|(name, _)| !name.starts_with("clickhouse_")), "{unread}");
+}
+
+/// One path in two ensembles gives two tables the same labels.
+#[test]
+fn no_series_is_written_twice() {
+    let text = after(Fixture::unread(""), |it| it.r2_uses_another_ensemble = true);
+    assert_eq!(values(&text, "clickhouse_table_log_limit_entries", ""), ["1000"]);
+    let mut seen = BTreeSet::new();
+    for name in series(&text).map(|(name, _)| name).chain(text.lines().filter(|line| line.starts_with('#'))) {
+        assert!(seen.insert(name), "twice: {name}");
+    }
+}
+
+#[test]
+fn a_family_that_is_written_in_pieces_has_one_header_and_every_series() {
+    let mut out = Exposition::new(&[]);
+    out.own_gauge("large", "Many.", |it| {
+        (0..2500).for_each(|index| it.add(&[("index", &index.to_string())], 1.0))
+    });
+    let text = text_of(out);
+    assert!(text.starts_with("# HELP large Many.\n# TYPE large gauge\n"));
+    assert_eq!((series(&text).count(), text.lines().count()), (2500, 2502));
+}
+
+#[test]
+fn the_reference_lists_every_family() {
+    let mut out = Exposition::new(&[]);
+    write(&mut out, &DaemonFacts::default());
+    let mut families = out.families().to_vec();
+    families.sort();
+    assert!(families.windows(2).all(|pair| pair[0][0] != pair[1][0]), "a family is written twice");
+    let mut page = INTRODUCTION.to_owned();
+    for [name, kind, help] in families {
+        assert_eq!(name.ends_with("_total"), kind == "counter", "{name} is a {kind}");
+        page += &format!("| `{name}` | {kind} | {} |\n", help.replace('*', "\\*"));
+    }
+    assert_golden("docs/metrics.md", &page);
+}
