@@ -1,6 +1,8 @@
 //! `cargo xtask`: the commands that need real servers.
 
+mod bench;
 mod demo;
+mod soak;
 mod test;
 
 use std::process::ExitCode;
@@ -18,11 +20,17 @@ enum Task {
     Demo(demo::Options),
     /// Fetch the servers and run the tests
     Test(test::Options),
+    /// Measure a release build, or REPLWATCH_BINARY, against its targets
+    Bench(bench::Options),
+    /// Check that a release build, or REPLWATCH_BINARY, neither grows nor pages under churn and restarts
+    Soak(soak::Options),
 }
 
 fn main() -> ExitCode {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::Soak(options) => soak::run(&options),
     }
 }

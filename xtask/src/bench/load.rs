@@ -1,0 +1,251 @@
+//! What watching costs real servers, beside `SELECT * FROM system.replicas` on each server, each interval.
+//!
+//! The daemon runs 15 times as fast as by default, with its sweep and its read budget scaled alike, so a figure
+//! for one interval holds for the defaults too. Reads are counted by ZooKeeper, and query time by ClickHouse.
+
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+use serde_json::json;
+use xtask::{Cluster, Daemon, Operator, Reading, SHORT_LOG, Server, Version, wait_for, wait_for_ok};
+
+use super::observe::{failing_polls, poll_seconds, shows, values};
+use super::results::{Results, Target, Unit};
+
+const SIZES: [usize; 2] = [500, 2000];
+const INTERVAL: Duration = Duration::from_secs(1);
+const INTERVALS_PER_SWEEP: u32 = 40;
+const READS_PER_SECOND: u32 = 500 * 15;
+/// With a server down every table is in trouble, and all intervals cost the same.
+const INTERVALS_IN_TROUBLE: u32 = 10;
+const IDLE_RUN: Duration = Duration::from_secs(5);
+const BASELINE_ROUNDS: u32 = 3;
+const CREATING_THREADS: usize = 6;
+const LOST: &str = "clickhouse_replica_lost";
+
+/// Keeps ClickHouse's own reads from drowning those that are measured.
+const QUIET: &str = "cleanup_delay_period = 3600, max_cleanup_delay_period = 3600, \
+    merge_selecting_sleep_ms = 3600000, max_merge_selecting_sleep_ms = 3600000";
+
+pub fn run(binary: &Path, results: &mut Results) {
+    let cluster = Cluster::builder(&[Version::V25_8; 2])
+        .session_timeout(Duration::from_secs(60))
+        .users_xml("<profiles><default><fsync_metadata>0</fsync_metadata></default></profiles>")
+        .start();
+    for reading in Reading::BOTH {
+        cluster.create_table(&table_to_lose(reading), SHORT_LOG);
+    }
+    let mut bench = Bench { binary, cluster, tables: Reading::BOTH.len() };
+    for tables in SIZES {
+        bench.grow_to(tables);
+        bench.healthy(results);
+        bench.one_server_down(results);
+    }
+}
+
+struct Bench<'a> {
+    binary: &'a Path,
+    cluster: Cluster,
+    tables: usize,
+}
+
+/// For one interval.
+struct Cost {
+    reads: f64,
+    query_millis: f64,
+}
+
+impl Bench<'_> {
+    /// Leaves both servers running, and every replica writable.
+    fn grow_to(&mut self, tables: usize) {
+        let (cluster, existing) = (&self.cluster, self.tables);
+        if !cluster.servers[1].is_running() {
+            cluster.restart(1);
+        }
+        thread::scope(|scope| {
+            for first in existing..existing + CREATING_THREADS {
+                let numbers = (first..tables).step_by(CREATING_THREADS);
+                scope.spawn(move || numbers.for_each(|number| create_quiet_table(cluster, number)));
+            }
+        });
+        self.tables = tables;
+        let ready =
+            format!("SELECT countIf(NOT is_readonly AND queue_size = 0) = {tables} FROM system.replicas");
+        (0..2).for_each(|server| cluster.wait_until(server, &ready));
+    }
+
+    fn healthy(&self, results: &mut Results) {
+        let idle = self.idle_rate();
+        let baseline = self.baseline(idle);
+        for reading in Reading::BOTH {
+            let cost = self.watch(&self.start_daemon(reading), INTERVALS_PER_SWEEP, idle);
+            let work = format!("{} healthy tables, {}", self.tables, wording(reading));
+            results.compare(
+                &format!("{work}: ZooKeeper reads an interval"),
+                Unit::Reads,
+                cost.reads,
+                (baseline.reads, "`SELECT *`"),
+                Target::Fraction(20),
+            );
+            results.compare(
+                &format!("{work}: ClickHouse's query time an interval"),
+                Unit::Milliseconds,
+                cost.query_millis,
+                (baseline.query_millis, "`SELECT *`"),
+                Target::Fraction(3),
+            );
+        }
+    }
+
+    fn one_server_down(&self, results: &mut Results) {
+        self.cluster.stop_replica(1, &table_to_lose(Reading::Direct));
+        let inactive = format!("SELECT countIf(active_replicas = 1) = {} FROM system.replicas", self.tables);
+        self.cluster.wait_until(0, &inactive);
+        let idle = self.idle_rate();
+        let (baseline, name) = (self.baseline(idle), "`SELECT *` on the other server");
+        for reading in Reading::BOTH {
+            let daemon = self.start_daemon(reading);
+            let cost = self.watch(&daemon, INTERVALS_IN_TROUBLE, idle);
+            let work = format!("{} tables, one server down, {}", self.tables, wording(reading));
+            results.compare(
+                &format!("{work}: ZooKeeper reads an interval"),
+                Unit::Reads,
+                cost.reads,
+                (baseline.reads, name),
+                Target::Times(1.0),
+            );
+            results.compare(
+                &format!("{work}: the rate, against `max_reads_per_second`"),
+                Unit::ReadsPerSecond,
+                cost.reads / INTERVAL.as_secs_f64(),
+                (baseline.reads / INTERVAL.as_secs_f64(), name),
+                Target::Absolute(READS_PER_SECOND.into()),
+            );
+            if SIZES.last() == Some(&self.tables) {
+                let delay = self.delay_of_a_loss(&daemon, &table_to_lose(reading));
+                let work = format!("{work}: from `is_lost` to `/metrics`");
+                results.without_baseline(&work, Unit::Intervals, delay.div_duration_f64(INTERVAL), 2.0);
+            }
+        }
+    }
+
+    /// Returns once the first reading of every table is over.
+    fn start_daemon(&self, reading: Reading) -> Daemon {
+        let mut operator = Operator::new(self.binary, &self.cluster, reading);
+        operator.config["interval"] = json!(humantime::format_duration(INTERVAL).to_string());
+        let zookeeper = &mut operator.cluster_config()["zookeeper"];
+        zookeeper["sweep_interval"] =
+            json!(humantime::format_duration(INTERVAL * INTERVALS_PER_SWEEP).to_string());
+        zookeeper["max_reads_per_second"] = json!(READS_PER_SECOND);
+        let daemon = operator.start_daemon();
+        wait_for_ok("the first reading of every table", || {
+            shows(&daemon, "replwatch_cluster_settled", 1, 1)?;
+            self.sees_every_replica(&daemon)
+        });
+        daemon
+    }
+
+    fn sees_every_replica(&self, daemon: &Daemon) -> Result<(), String> {
+        let running = self.running().count();
+        shows(daemon, "clickhouse_replica_readonly", self.tables * running, 0)?;
+        shows(daemon, "clickhouse_replica_active", self.tables * 2, self.tables * running)?;
+        // Only znodes give this flag.
+        let flags = values(daemon, LOST, &[]).len();
+        if flags == self.tables * 2 { Ok(()) } else { Err(format!("{LOST} has only {flags} series")) }
+    }
+
+    fn watch(&self, daemon: &Daemon, intervals: u32, idle: f64) -> Cost {
+        let cost = self.cost(intervals, idle, || thread::sleep(INTERVAL * intervals));
+        self.sees_every_replica(daemon).expect("the daemon lost sight of the cluster");
+        let stopped = self.cluster.servers.iter().find(|server| !server.is_running()).map(Server::label);
+        let mut failing = failing_polls(daemon);
+        failing.retain(|poll| stopped.as_ref().is_none_or(|server| !poll.ends_with(server)));
+        assert!(failing.is_empty(), "polls failed while the load was measured: {failing:?}");
+        // Polls that overran would be fewer, and so look cheaper.
+        let slowest = poll_seconds(daemon, "replicas").into_iter().fold(0.0, f64::max);
+        assert!(
+            slowest < INTERVAL.as_secs_f64(),
+            "a poll took {slowest} s: this machine is too busy to measure"
+        );
+        cost
+    }
+
+    fn baseline(&self, idle: f64) -> Cost {
+        self.cost(BASELINE_ROUNDS, idle, || {
+            for server in (0..BASELINE_ROUNDS).flat_map(|_| self.running()) {
+                let rows = server.sql("SELECT * FROM system.replicas FORMAT JSONEachRow").lines().count();
+                assert_eq!(rows, self.tables, "rows in system.replicas on {}", server.replica);
+            }
+        })
+    }
+
+    /// ClickHouse sets the flag itself, and ZooKeeper's stamp on it says when.
+    fn delay_of_a_loss(&self, daemon: &Daemon, table: &str) -> Duration {
+        let (cluster, labels) = (&self.cluster, [("table", table), ("replica", "r2")]);
+        assert_eq!(values(daemon, LOST, &labels), [0.0], "{table} before its replica is lost");
+        let seen_at = thread::scope(|scope| {
+            scope.spawn(|| cluster.lose_replica(1, 0, table));
+            wait_for("the loss to show", || values(daemon, LOST, &labels) == [1.0]);
+            SystemTime::now()
+        });
+        let flag =
+            cluster.zk().stat(&format!("{}/is_lost", cluster.replica_path(1, table))).expect("no is_lost");
+        let marked_at = UNIX_EPOCH + Duration::from_millis(flag.mtime.cast_unsigned());
+        seen_at.duration_since(marked_at).expect("the loss showed before it happened")
+    }
+
+    /// ZooKeeper's requests a second with no monitor, once the burst that follows a change has died down.
+    fn idle_rate(&self) -> f64 {
+        let rate = |time: Duration| self.cost(1, 0.0, || thread::sleep(time)).reads / time.as_secs_f64();
+        let mut earlier = rate(INTERVAL);
+        wait_for("ClickHouse's own reads to level off", || {
+            let latest = rate(INTERVAL);
+            (std::mem::replace(&mut earlier, latest) - latest).abs() < 25.0
+        });
+        rate(IDLE_RUN)
+    }
+
+    fn cost(&self, intervals: u32, idle_rate: f64, work: impl FnOnce()) -> Cost {
+        let (millis, requests, start) = (self.query_millis(), self.zookeeper_requests(), Instant::now());
+        work();
+        let reads = self.zookeeper_requests() - requests - idle_rate * start.elapsed().as_secs_f64();
+        let intervals = f64::from(intervals);
+        Cost { reads: reads / intervals, query_millis: (self.query_millis() - millis) / intervals }
+    }
+
+    fn zookeeper_requests(&self) -> f64 {
+        let reply = self.cluster.ensemble.members[0].four_letter("mntr").expect("cannot ask for mntr");
+        let count = reply.lines().find_map(|line| line.strip_prefix("zk_packets_received\t")?.parse().ok());
+        count.expect("mntr has no zk_packets_received")
+    }
+
+    fn query_millis(&self) -> f64 {
+        let query = "SELECT sum(value) / 1000 FROM system.events WHERE event = 'QueryTimeMicroseconds'";
+        self.running().map(|server| server.sql(query).parse::<f64>().expect("a number")).sum()
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Server> {
+        self.cluster.servers.iter().filter(|server| server.is_running())
+    }
+}
+
+/// Unlike `create_table`, it does not wait for each replica, which would take most of the run.
+fn create_quiet_table(cluster: &Cluster, number: usize) {
+    let path = cluster.table_path(0, &format!("t{number}"));
+    cluster.sql_everywhere(&format!(
+        "CREATE TABLE d.t{number} (a UInt64) ENGINE = ReplicatedMergeTree('{path}', '{{replica}}') \
+         ORDER BY a SETTINGS {QUIET}"
+    ));
+}
+
+fn table_to_lose(reading: Reading) -> String {
+    format!("to_lose_{reading:?}")
+}
+
+fn wording(reading: Reading) -> &'static str {
+    match reading {
+        Reading::Direct => "direct",
+        Reading::ThroughClickHouse => "through ClickHouse",
+    }
+}

@@ -1,0 +1,75 @@
+//! `cargo xtask bench`: each figure beside its baseline from the same run.
+//!
+//! A missed target is a row and an exit code. Work that was not really done is a panic, never a figure.
+
+mod load;
+mod locks;
+mod observe;
+mod results;
+mod scale;
+mod server;
+mod stand_in;
+
+use std::env;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use xtask::{Version, build_replwatch, cargo, tools};
+
+use self::results::Results;
+
+/// A `max_reads_per_second` that never makes a reader wait.
+const LIFTED_BUDGET: u32 = 1_000_000_000;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The parts to run [default: all]
+    #[arg(value_enum, value_name = "PART")]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// The load on real servers, at 500 and 2,000 tables
+    Load,
+    /// The audit of 100,000 locks on a real ZooKeeper
+    Locks,
+    /// Scrapes, memory and growth, at sizes that need a stand-in
+    Scale,
+}
+
+pub fn run(options: &Options) -> ExitCode {
+    // Some baselines run in this process, and an unoptimised one would be easy to beat.
+    if cfg!(debug_assertions) {
+        let again = ["run", "--quiet", "--release", "--package", "xtask", "--"];
+        let status = cargo().args(again).args(env::args_os().skip(1)).status().expect("cannot run cargo");
+        return if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
+    if wanted(Part::Load) || wanted(Part::Locks) {
+        tools::fetch_servers(&[Version::V25_8]);
+    }
+    let binary = release_binary();
+    let mut results = Results::begin();
+    if wanted(Part::Load) {
+        load::run(&binary, &mut results);
+    }
+    if wanted(Part::Locks) {
+        locks::run(&binary, &mut results);
+    }
+    if wanted(Part::Scale) {
+        scale::run(&binary, &mut results);
+    }
+    results.finish()
+}
+
+/// `REPLWATCH_BINARY`, or else a fresh release build.
+pub fn release_binary() -> PathBuf {
+    env::var_os("REPLWATCH_BINARY").map_or_else(|| build_replwatch("release"), PathBuf::from)
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
