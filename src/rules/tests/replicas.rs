@@ -9,16 +9,21 @@ fn read_only() {
     alert.holds_because("session_expired", |it| it.r2.expire_session());
     alert.holds_because("all_replicas_lost", lose_both);
     alert.holds_because("unknown", |it| it.r2.refuse_writes());
-    alert.holds_because("metadata_missing", |it| {
-        it.r2.restart();
-        it.r2.znodes.registered = false;
-    });
     alert.holds_because("unexpected_parts", |it| {
         it.r2.restart();
         it.r2
             .raise("TOO_MANY_UNEXPECTED_DATA_PARTS", "The local set of parts of table d.t doesn't look like");
     });
     alert.ignores(|it| it.r2.restart());
+}
+
+/// A failed poll must not make such a replica pass for a dropped one.
+#[test]
+fn read_only_without_metadata() {
+    alert("ClickHouseReplicaReadOnly", R2).seen_by("replicas").holds_because("metadata_missing", |it| {
+        it.r2.restart();
+        it.r2.znodes.registered = false;
+    });
 }
 
 #[test]
