@@ -1,0 +1,85 @@
+//! Each fault that the audit reports, in a table of its own.
+
+use serde_json::json;
+use xtask::{Cluster, Operator};
+
+use super::audit::{DISABLED, Finding, Listing, MERGE_LOCK_STUCK, MISSING, expect_only, operators};
+use super::tables::{ABSENT_PART, FIRST_PART, lock_of, shared, start_cluster, switch_zero_copy};
+
+pub struct Planted {
+    pub findings: Vec<Finding>,
+    pub stale_locks: Vec<String>,
+}
+
+/// Only the planted exclusive lock gets a short threshold, so that a slow merge elsewhere is no finding.
+pub fn expect_planted_merge_lock_soon(operator: &mut Operator) {
+    operator.rule(MERGE_LOCK_STUCK, json!({"tables": [{"match": "d.blocked", "threshold": "2s"}]}));
+}
+
+/// Needs the replicas r1 and r2.
+pub fn plant_faults(cluster: &Cluster) -> Planted {
+    for table in ["leaky", "unlocked", "off_on_one", "off_on_all", "blocked"] {
+        shared(cluster, table, &[]);
+    }
+
+    let of_absent_part = cluster.plant_lock("leaky", ABSENT_PART, "r1");
+    // Beside the locks of live replicas, under a name that starts like one of theirs.
+    let of_absent_replica = format!("{}0", lock_of(cluster, &cluster.lock_dir("leaky"), FIRST_PART, "r1"));
+    cluster.zk().create(&of_absent_replica, "");
+
+    cluster.zk().delete(&lock_of(cluster, &cluster.lock_dir("unlocked"), FIRST_PART, "r2"));
+
+    switch_zero_copy(cluster, 0, "off_on_one", false);
+    switch_zero_copy(cluster, 0, "off_on_all", false);
+    switch_zero_copy(cluster, 1, "off_on_all", false);
+
+    let exclusive = format!("{}/{FIRST_PART}_1/part_exclusive_lock", cluster.lock_dir("blocked"));
+    cluster.zk().create_ephemeral(&exclusive, "r2");
+    cluster.sql(0, "ALTER TABLE d.blocked UPDATE b = 'changed' WHERE a % 2 = 0");
+
+    Planted {
+        findings: vec![
+            Finding::stale("leaky", "r1", "part_gone"),
+            Finding::stale("leaky", "r10", "replica_gone"),
+            Finding::new(MISSING, "unlocked", "r2"),
+            Finding::new(DISABLED, "off_on_one", "r1"),
+            Finding::new(DISABLED, "off_on_all", "r1"),
+            Finding::new(DISABLED, "off_on_all", "r2"),
+            Finding::new(MERGE_LOCK_STUCK, "blocked", "r2"),
+        ],
+        stale_locks: vec![of_absent_part, of_absent_replica],
+    }
+}
+
+#[test]
+fn commands_find_each_fault_and_nothing_else() {
+    let cluster = start_cluster(2);
+    shared(&cluster, "healthy", &[]);
+    cluster.create_table("plain", "");
+    cluster.insert(0, "plain", 2);
+    let planted = plant_faults(&cluster);
+
+    for mut operator in operators(&cluster) {
+        expect_planted_merge_lock_soon(&mut operator);
+        let report = expect_only(&planted.findings, || operator.check());
+        assert_eq!(report.code, Some(2), "a missing lock is critical: {report}");
+
+        let listing = Listing::expect_stale(&operator, &planted.stale_locks);
+        assert_eq!(listing.code, 1, "stale locks give exit code 1: {listing}");
+        let lock = listing.lock(&planted.stale_locks[0]);
+        for (field, value) in
+            [("table", "leaky"), ("part", ABSENT_PART), ("replica", "r1"), ("cause", "part_gone")]
+        {
+            assert_eq!(lock[field], value, "the {field} of {lock:#}");
+        }
+        assert!(
+            lock["age_seconds"].as_f64().is_some_and(|age| age >= 2.0),
+            "younger than its grace: {lock:#}"
+        );
+
+        let printed = operator.run(&["locks", "d.leaky"]);
+        assert!(printed.stdout.contains(ABSENT_PART), "the stale lock is not printed: {printed}");
+        let printed = operator.run(&["locks", "d.healthy"]);
+        assert_eq!(printed.code, 0, "another table's locks count: {printed}");
+    }
+}
