@@ -52,8 +52,13 @@ impl Trend {
     pub fn change(&self, intervals: u32) -> Option<f64> {
         let (at, value) = self.latest();
         let earlier = self.points.iter().rev().skip(1);
-        let within = earlier.clone().take_while(|(then, _)| at.since(*then) <= self.interval * intervals).last();
+        let within =
+            earlier.clone().take_while(|(then, _)| at.since(*then) <= self.interval * intervals).last();
         within.or(earlier.clone().next()).map(|(_, then)| value - then)
+    }
+
+    pub fn covers(&self, span: Duration) -> bool {
+        self.latest().0.since(self.first_at) >= span
     }
 
     pub fn rose_within(&self, span: Duration) -> Option<bool> {
@@ -96,6 +101,8 @@ pub struct History {
     suspects: HashMap<u64, Moment>,
     /// The server start during which each replica was last seen writable.
     writable_in_run: HashMap<u64, i64>,
+    /// By server. A table that it did not list then had no broken part.
+    broken_parts_read_at: HashMap<String, Moment>,
     now: Moment,
     interval: Duration,
 }
@@ -130,6 +137,7 @@ impl History {
         }
         self.writable_in_run = writable_in_run;
         view.servers.iter().for_each(|&server| self.fold_counters(view, server));
+        self.fold_broken_parts(view);
         self.fold_locks(view);
         // A trend outlasts a failed poll or two, and no more.
         let (now, patience) = (self.now, self.interval * 4);
@@ -176,9 +184,27 @@ impl History {
             let at = snapshot.mutations.read_at(server);
             self.track(Key::MutationPartsLeft(path, name), at, mutation.parts_left as f64);
         }
-        if let Some(Some(broken)) = replica.read(|it| &it.broken_parts) {
-            self.track(Key::BrokenParts(path, name), snapshot.broken_parts.read_at(server), broken.parts as f64);
+    }
+
+    /// Parts often break at a start, so this trend outlasts its server's absence.
+    fn fold_broken_parts(&mut self, view: &View<'_>) {
+        let readings = &view.snapshot.broken_parts;
+        for (table, replica) in view.replicas() {
+            let Some(server) = replica.server.map(Server::name) else { continue };
+            let (database, name) = replica.local_name;
+            let Some(broken) = readings.remembered(server).and_then(|it| it.get(database, name)) else {
+                continue;
+            };
+            let key = Key::BrokenParts(table.path, replica.name);
+            if self.trend(key).is_none() && replica.state.is_some() {
+                self.track(key, self.broken_parts_read_at.get(server).copied(), 0.0);
+            }
+            self.track(key, readings.read_at(server), broken.parts as f64);
         }
+        self.broken_parts_read_at.retain(|server, _| readings.get(server).is_some());
+        let listed =
+            readings.each_current().filter(|(server, ..)| view.snapshot.replicas.current(server).is_some());
+        self.broken_parts_read_at.extend(listed.map(|(server, at, _)| (server.to_owned(), at)));
     }
 
     fn fold_counters(&mut self, view: &View<'_>, server: Server<'_>) {

@@ -81,7 +81,8 @@ impl<C: Collector> Job for Runner<C> {
     fn poll<'a>(&'a mut self, watch: &'a Watch, target: &'a str) -> BoxFuture<'a, Result<(), Cause>> {
         Box::pin(async move {
             let started = Instant::now();
-            let work = within(C::deadline(&watch.setup), self.collector.collect(watch.poll(self.name, target)));
+            let work =
+                within(C::deadline(&watch.setup), self.collector.collect(watch.poll(self.name, target)));
             let result = AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| {
                 self.collector = C::default();
                 Err(Failure::new(Cause::Panic, "the collector panicked; this is a bug in replwatch"))
@@ -102,7 +103,13 @@ impl<C: Collector> Job for Runner<C> {
 }
 
 /// A failure is logged when it starts and when it ends. Commands print theirs as results instead.
-fn log_change(setup: &Setup, collector: &str, target: &str, was_failing: bool, outcome: &Result<(), Failure>) {
+fn log_change(
+    setup: &Setup,
+    collector: &str,
+    target: &str,
+    was_failing: bool,
+    outcome: &Result<(), Failure>,
+) {
     let cluster = setup.cluster.name.as_str();
     match outcome {
         _ if setup.mode != Mode::Daemon => {}
@@ -147,7 +154,9 @@ pub async fn supervise(watch: Arc<Watch>) {
         });
         for (index, targets) in targets.into_iter().enumerate() {
             for target in targets {
-                let start = |key: &(usize, String)| tasks.spawn(run(watch.clone(), jobs[index].fresh(), key.1.clone()));
+                let start = |key: &(usize, String)| {
+                    tasks.spawn(run(watch.clone(), jobs[index].fresh(), key.1.clone()))
+                };
                 running.entry((index, target)).or_insert_with_key(start);
             }
         }
@@ -175,7 +184,8 @@ async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
             trigger = now_trigger;
             let outcome = job.poll(&watch, &target).await;
             failures = if outcome.is_ok() { 0 } else { failures + 1 };
-            due = next_tick + outcome.map_or_else(|cause| retry_after(cause, failures, tick, period), |()| period);
+            due = next_tick
+                + outcome.map_or_else(|cause| retry_after(cause, failures, tick, period), |()| period);
         }
         // A poll that overran is followed by a rest, not by another at once.
         next_tick = (next_tick + tick).max(Instant::now() + tick / 10);
@@ -236,7 +246,8 @@ mod tests {
     #[test]
     fn only_a_struggling_target_is_asked_less_often() {
         let second = Duration::from_secs(1);
-        let waits = |cause, period| [1, 2, 3, 40].map(|n| retry_after(cause, n, second, second * period).as_secs());
+        let waits =
+            |cause, period| [1, 2, 3, 40].map(|n| retry_after(cause, n, second, second * period).as_secs());
         assert_eq!(waits(Cause::Timeout, 1), [1, 2, 4, 4]);
         assert_eq!(waits(Cause::Unreachable, 1), [1, 1, 1, 1]);
         assert_eq!(waits(Cause::Unreachable, 60), [1, 2, 4, 60]);

@@ -102,6 +102,9 @@ mod tests {
     #[test]
     fn wording() {
         assert_eq!(span(Duration::from_secs(3725)), "1h 2m");
-        assert_eq!([count(1, "entry"), count(2, "entry"), count(0, "lock")], ["1 entry", "2 entries", "0 locks"]);
+        assert_eq!(
+            [count(1, "entry"), count(2, "entry"), count(0, "lock")],
+            ["1 entry", "2 entries", "0 locks"]
+        );
     }
 }

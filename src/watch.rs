@@ -21,7 +21,9 @@ use crate::view::{DEFAULT_ENSEMBLE, View};
 pub enum Mode {
     Daemon,
     /// A command that reads everything at once. `deep` adds the data scan.
-    Command { deep: bool },
+    Command {
+        deep: bool,
+    },
 }
 
 /// All that decides how a cluster is watched. A reload that changes none of it leaves the watch running.
@@ -45,7 +47,8 @@ impl Setup {
 
     pub fn ensemble(&self, name: &str) -> Option<&config::Ensemble> {
         let zookeeper = &self.cluster.zookeeper;
-        let found = if name == DEFAULT_ENSEMBLE { Some(&zookeeper.default) } else { zookeeper.auxiliary.get(name) };
+        let found =
+            if name == DEFAULT_ENSEMBLE { Some(&zookeeper.default) } else { zookeeper.auxiliary.get(name) };
         found.filter(|ensemble| !ensemble.hosts.is_empty())
     }
 

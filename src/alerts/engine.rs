@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::inhibit::Inhibitor;
 use super::{Alert, State};
 use crate::clock::{Moment, Now};
+use crate::config::Severity;
 use crate::rules::Finding;
 
 struct Tracked {
@@ -16,6 +17,8 @@ struct Tracked {
 
 #[derive(Default)]
 pub struct Engine {
+    /// An alert below this pages nobody, so it must not silence one that would.
+    pub min_severity: Option<Severity>,
     tracked: BTreeMap<u64, Tracked>,
     inhibitor: Inhibitor,
     stepped_at: Option<Moment>,
@@ -27,7 +30,7 @@ impl Engine {
         let (id, held_for) = (finding.id(), finding.hold);
         let alert = Alert::adopted(finding, starts_at_unix_millis);
         match self.tracked.get_mut(&id) {
-            Some(tracked) if tracked.alert.state == State::Pending => {
+            Some(tracked) if tracked.alert.state != State::Firing => {
                 let alert = Arc::make_mut(&mut tracked.alert);
                 (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
             }
@@ -37,8 +40,15 @@ impl Engine {
     }
 
     /// `is_over` is asked about each earlier finding that is not among `findings`.
-    pub fn step(&mut self, findings: Vec<Finding>, is_over: impl Fn(&Finding) -> bool, now: Now, inhibit_hold: Duration) {
-        let elapsed = self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
+    pub fn step(
+        &mut self,
+        findings: Vec<Finding>,
+        is_over: impl Fn(&Finding) -> bool,
+        now: Now,
+        inhibit_hold: Duration,
+    ) {
+        let elapsed =
+            self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
         let mut earlier = std::mem::take(&mut self.tracked);
         for mut finding in findings {
             let id = finding.id();
@@ -51,7 +61,11 @@ impl Engine {
                     let held_for = held_for + if was.out_of_sight { Duration::ZERO } else { elapsed };
                     // An unchanged alert stays shared with the published state.
                     let unchanged = !was.out_of_sight && was.finding == finding;
-                    let alert = if unchanged { was } else { Arc::new(Alert { finding, out_of_sight: false, ..*was }) };
+                    let alert = if unchanged {
+                        was
+                    } else {
+                        Arc::new(Alert { finding, out_of_sight: false, ..*was })
+                    };
                     Tracked { held_for, alert }
                 }
             };
@@ -72,6 +86,7 @@ impl Engine {
         let is_ripe = |it: &Tracked| it.alert.state == State::Firing || it.held_for >= it.alert.finding.hold;
         // An alert that has not fired, and cannot be seen, explains nothing.
         let causes = self.tracked.values().filter(|it| is_ripe(it) || !it.alert.out_of_sight);
+        let causes = causes.filter(|it| Some(it.alert.finding.severity) >= self.min_severity);
         self.inhibitor.update(causes.map(|it| (&it.alert.finding, is_ripe(it))), now.moment, inhibit_hold);
         for tracked in self.tracked.values_mut() {
             let (alert, was_firing) = (&tracked.alert, tracked.alert.state == State::Firing);
@@ -101,11 +116,18 @@ impl Engine {
 }
 
 fn new_alert(finding: Finding, now: Now) -> Alert {
-    Alert { finding, state: State::Pending, inhibited_by: None, starts_at_unix_millis: now.unix_millis, out_of_sight: false }
+    Alert {
+        finding,
+        state: State::Pending,
+        inhibited_by: None,
+        starts_at_unix_millis: now.unix_millis,
+        out_of_sight: false,
+    }
 }
 
 fn log(finding: &Finding, firing: bool) {
-    let (cluster, alert, summary) = (finding.labels.get(crate::labels::CLUSTER), finding.rule.name, finding.summary.as_str());
+    let (cluster, alert, summary) =
+        (finding.labels.get(crate::labels::CLUSTER), finding.rule.name, finding.summary.as_str());
     if firing {
         tracing::warn!(cluster, alert, summary, "firing");
     } else {

@@ -17,8 +17,8 @@ enum Link {
     Server,
     Table,
     Replica,
-    /// The cause's label of this name is the symptom's `target`.
-    Target(&'static str),
+    /// The symptom's `target` is a member of the cause's ensemble.
+    Member,
 }
 
 /// A symptom's name, and the causes for which it is explained. None listed means any.
@@ -42,31 +42,70 @@ const READ_ONLY: &str = "ClickHouseReplicaReadOnly";
 
 /// The first that applies is named.
 const EXPLAINS: &[(&str, Link, &[Symptom])] = &[
-    ("ClickHouseClusterUnreachable", Link::Cluster, &[("ClickHouseNodeUnreachable", &[]), BLIND, INACTIVE, NONE_ACTIVE, DATABASE, DDL]),
-    ("ClickHouseKeeperUnavailable", Link::Ensemble, &[
-        (READ_ONLY, &["session_expired", "unknown"]), ("ClickHouseKeeperDegraded", &[]), BLIND, INACTIVE, NONE_ACTIVE,
-        LAGGING, BACKLOG, STUCK, MUTATION, NO_LEADER, DATABASE,
-    ]),
-    ("ClickHouseKeeperUnavailable", Link::Cluster, &[(ERRORS, &["KEEPER_EXCEPTION", "NO_ZOOKEEPER", "TABLE_IS_READ_ONLY"]), DDL]),
-    ("ClickHouseKeeperDegraded", Link::Target("ensemble"), &[BLIND]),
+    (
+        "ClickHouseClusterUnreachable",
+        Link::Cluster,
+        &[("ClickHouseNodeUnreachable", &[]), BLIND, INACTIVE, NONE_ACTIVE, DATABASE, DDL],
+    ),
+    (
+        "ClickHouseKeeperUnavailable",
+        Link::Ensemble,
+        &[
+            (READ_ONLY, &["session_expired", "unknown"]),
+            ("ClickHouseKeeperDegraded", &[]),
+            BLIND,
+            INACTIVE,
+            NONE_ACTIVE,
+            LAGGING,
+            BACKLOG,
+            STUCK,
+            MUTATION,
+            NO_LEADER,
+            DATABASE,
+        ],
+    ),
+    (
+        "ClickHouseKeeperUnavailable",
+        Link::Cluster,
+        &[(ERRORS, &["KEEPER_EXCEPTION", "NO_ZOOKEEPER", "TABLE_IS_READ_ONLY"]), DDL],
+    ),
+    ("ClickHouseKeeperDegraded", Link::Member, &[BLIND]),
     ("ClickHouseNodeUnreachable", Link::Server, &[BLIND, INACTIVE, DATABASE]),
     ("ClickHouseNodeUnreachable", Link::Cluster, &[DDL]),
-    ("ClickHouseAllReplicasLost", Link::Table, &[
-        (READ_ONLY, &[]), ("ClickHouseReplicaLost", &[]), NEARLY_LOST, ("ClickHouseLastGoodReplica", &[]), INACTIVE, NONE_ACTIVE,
-    ]),
+    (
+        "ClickHouseAllReplicasLost",
+        Link::Table,
+        &[
+            (READ_ONLY, &[]),
+            ("ClickHouseReplicaLost", &[]),
+            NEARLY_LOST,
+            ("ClickHouseLastGoodReplica", &[]),
+            INACTIVE,
+            NONE_ACTIVE,
+        ],
+    ),
     ("ClickHouseAllReplicasLost", Link::Cluster, &[(ERRORS, &["ALL_REPLICAS_LOST", "TABLE_IS_READ_ONLY"])]),
     ("ClickHouseReplicaLost", Link::Replica, &[NEARLY_LOST, INACTIVE]),
     ("ClickHouseReplicaLost", Link::Table, &[("ClickHouseLastGoodReplica", &[])]),
     ("ClickHouseNoActiveReplica", Link::Table, &[INACTIVE]),
-    ("ClickHouseObjectStoreErrors", Link::Server, &[STUCK, LAGGING, BACKLOG, MUTATION, (ERRORS, &["S3_ERROR", "HDFS_ERROR", "ZERO_COPY_REPLICATION_ERROR"])]),
+    (
+        "ClickHouseObjectStoreErrors",
+        Link::Server,
+        &[
+            STUCK,
+            LAGGING,
+            BACKLOG,
+            MUTATION,
+            (ERRORS, &["S3_ERROR", "HDFS_ERROR", "ZERO_COPY_REPLICATION_ERROR"]),
+        ],
+    ),
     (READ_ONLY, Link::Replica, &[LAGGING, BACKLOG, STUCK, MUTATION]),
     (READ_ONLY, Link::Server, &[(ERRORS, &["TABLE_IS_READ_ONLY", "TOO_MANY_UNEXPECTED_DATA_PARTS"])]),
     ("ClickHouseNoLeader", Link::Cluster, &[(ERRORS, &["NOT_A_LEADER"])]),
-    ("ClickHouseObjectStoreUnavailable", Link::Target("store"), &[("ReplwatchBlind", &[])]),
 ];
 
 impl Link {
-    fn key(self, finding: &Finding, is_cause: bool) -> Option<u64> {
+    fn key(self, finding: &Finding) -> Option<u64> {
         let label = |name| finding.labels.get(name);
         Some(match self {
             Self::Cluster => 0,
@@ -74,10 +113,10 @@ impl Link {
             Self::Server => hash(finding.server.as_deref()?),
             Self::Table => hash(label("zookeeper_path")?),
             Self::Replica => hash((label("zookeeper_path")?, label("replica")?)),
-            Self::Target(name) if is_cause => hash(label(name)?),
-            // A member that is down is the only blindness that a degraded ensemble explains.
-            Self::Target("ensemble") => hash(finding.ensemble.as_deref().filter(|_| label("target").is_some_and(|it| it.contains(':')))?),
-            Self::Target(_) => hash(label("target")?),
+            Self::Member => {
+                let is_member = label("target").is_none_or(|target| target.contains(':'));
+                hash(finding.ensemble.as_deref().filter(|_| is_member)?)
+            }
         })
     }
 }
@@ -90,11 +129,17 @@ pub struct Inhibitor {
 
 impl Inhibitor {
     /// `holding` is each current alert, and whether it has held for its `for`.
-    pub fn update<'a>(&mut self, holding: impl Iterator<Item = (&'a Finding, bool)>, now: Moment, hold: Duration) {
+    pub fn update<'a>(
+        &mut self,
+        holding: impl Iterator<Item = (&'a Finding, bool)>,
+        now: Moment,
+        hold: Duration,
+    ) {
         self.causes.retain(|_, fired| fired.is_some_and(|at| now.since(at) < hold));
         for (finding, ripe) in holding {
-            for (row, (_, link, _)) in EXPLAINS.iter().enumerate().filter(|(_, it)| it.0 == finding.rule.name) {
-                if let Some(key) = link.key(finding, true) {
+            for (row, (_, link, _)) in EXPLAINS.iter().enumerate().filter(|(_, it)| it.0 == finding.rule.name)
+            {
+                if let Some(key) = link.key(finding) {
                     let fired = self.causes.entry((row, key)).or_default();
                     *fired = (*fired).max(ripe.then_some(now));
                 }
@@ -105,11 +150,12 @@ impl Inhibitor {
     /// A page that is out is withdrawn only for a cause that pages too.
     pub fn explanation(&self, finding: &Finding, is_firing: bool) -> Option<&'static str> {
         let is_it = |(name, causes): &Symptom| {
-            *name == finding.rule.name && (causes.is_empty() || finding.cause.as_deref().is_some_and(|it| causes.contains(&it)))
+            *name == finding.rule.name
+                && (causes.is_empty() || finding.cause.as_deref().is_some_and(|it| causes.contains(&it)))
         };
         let mut rows = EXPLAINS.iter().enumerate().filter(|(_, (_, _, symptoms))| symptoms.iter().any(is_it));
         rows.find_map(|(row, (name, link, _))| {
-            let fired = self.causes.get(&(row, link.key(finding, false)?))?;
+            let fired = self.causes.get(&(row, link.key(finding)?))?;
             (fired.is_some() || !is_firing).then_some(*name)
         })
     }
@@ -117,6 +163,7 @@ impl Inhibitor {
 
 #[test]
 fn every_name_is_a_rule() {
-    let names = EXPLAINS.iter().flat_map(|(cause, _, symptoms)| symptoms.iter().map(|it| it.0).chain([*cause]));
+    let names =
+        EXPLAINS.iter().flat_map(|(cause, _, symptoms)| symptoms.iter().map(|it| it.0).chain([*cause]));
     assert_eq!(names.filter(|name| crate::rules::named(name).is_none()).collect::<Vec<_>>(), [""; 0]);
 }

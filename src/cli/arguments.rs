@@ -8,11 +8,15 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Watches ClickHouse replication: lost replicas, stuck queues, zero-copy locks and the object store.
 #[derive(Parser)]
-#[command(name = "replwatch", version, after_help = "Examples:
+#[command(
+    name = "replwatch",
+    version,
+    after_help = "Examples:
   replwatch check                                  ClickHouse on localhost, no config file
   replwatch doctor --clickhouse http://ch1:8123    What can be seen, and the grants that are missing
   replwatch run --config replwatch.yaml            The daemon
-  replwatch explain shop.orders                    What is wrong, and the safe way out")]
+  replwatch explain shop.orders                    What is wrong, and the safe way out"
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -65,12 +69,14 @@ Examples:
         listen: Option<SocketAddr>,
     },
     /// Run every collector once, and print the findings
-    #[command(after_help = "Exits 2 if a finding is critical, else 3 if something could not be seen, else 1 for a warning.
+    #[command(
+        after_help = "Exits 2 if a finding is critical, else 3 if something could not be seen, else 1 for a warning.
 
 Examples:
   replwatch check
   replwatch check --config replwatch.yaml --deep --format json
-  replwatch check --deadline 30s")]
+  replwatch check --deadline 30s"
+    )]
     Check {
         /// Also compare every object that the replicas use with the bucket's listing
         #[arg(long)]

@@ -30,7 +30,8 @@ fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -
 /// The named cluster, or all of them.
 fn watches(config: &Config, only: Option<&str>, deep: bool) -> Result<Vec<Watch>> {
     // It draws only on a terminal.
-    let progress = ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}")?);
+    let progress =
+        ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}")?);
     let clusters = config.clusters.iter().filter(|cluster| only.is_none_or(|name| name == cluster.name));
     let watch = |cluster| {
         let mut watch = Watch::new(Setup::new(config, cluster, Mode::Command { deep }), Snapshot::default());
@@ -38,7 +39,12 @@ fn watches(config: &Config, only: Option<&str>, deep: bool) -> Result<Vec<Watch>
         watch
     };
     let watches: Vec<_> = clusters.map(watch).collect();
-    ensure!(!watches.is_empty(), "no cluster is named {:?}; there are: {}", only.unwrap_or_default(), cluster_names(config));
+    ensure!(
+        !watches.is_empty(),
+        "no cluster is named {:?}; there are: {}",
+        only.unwrap_or_default(),
+        cluster_names(config)
+    );
     Ok(watches)
 }
 
@@ -52,17 +58,22 @@ struct Sampled {
 }
 
 /// Samples every cluster at once.
-async fn sample(watches: &[Watch], wanted: impl Fn(&About) -> bool, deadline: Option<Duration>) -> Vec<Sampled> {
+async fn sample(
+    watches: &[Watch],
+    wanted: impl Fn(&About) -> bool,
+    deadline: Option<Duration>,
+) -> Vec<Sampled> {
     let run = async |watch: &Watch| {
         watch.progress.enable_steady_tick(Duration::from_millis(150));
         let mut sampler = Sampler::new(watch, &wanted);
-        let cut_short = tokio::time::timeout(deadline.unwrap_or(Duration::MAX), sampler.twice()).await.is_err();
+        let cut_short =
+            tokio::time::timeout(deadline.unwrap_or(Duration::MAX), sampler.twice()).await.is_err();
         if cut_short {
             sampler.fold();
         }
         Sampled { history: sampler.history, cut_short }
     };
-    let sampled = join_all(watches.iter().map(|watch| run(watch))).await;
+    let sampled = join_all(watches.iter().map(&run)).await;
     watches.iter().for_each(|watch| watch.progress.finish_and_clear());
     sampled
 }
@@ -70,12 +81,25 @@ async fn sample(watches: &[Watch], wanted: impl Fn(&About) -> bool, deadline: Op
 pub async fn check(config: &Config, deep: bool, deadline: Option<Duration>, format: Format) -> Result<u8> {
     let watches = watches(config, None, deep)?;
     let (mut findings, mut unseen, mut watched) = (Vec::new(), Vec::new(), Watched::default());
-    for (watch, Sampled { history, cut_short }) in watches.iter().zip(sample(&watches, |_| true, deadline).await) {
+    for (watch, Sampled { history, cut_short }) in
+        watches.iter().zip(sample(&watches, |_| true, deadline).await)
+    {
         let snapshot = watch.snapshot();
         let view = watch.view(&snapshot);
         findings.extend(rules::evaluate(&view, &history, &config.alerts.rules).findings);
         unseen.extend(view.unseen());
-        unseen.extend(cut_short.then(|| view.cut_short()));
+        unseen.extend(
+            cut_short.then(|| view.too_early("the deadline came before the second sample ended".to_owned())),
+        );
+        let mut loading =
+            view.replicas().filter(|(table, it)| rules::may_be_loading(&view, &history, table, it));
+        unseen.extend(loading.next().map(|(table, replica)| {
+            view.too_early(format!(
+                "{} is read-only on {}, whose server may still be loading",
+                table.title(),
+                replica.name
+            ))
+        }));
         watched.add(&view);
     }
     findings.sort_by(|a, b| a.order().cmp(&b.order()));
@@ -84,9 +108,17 @@ pub async fn check(config: &Config, deep: bool, deadline: Option<Duration>, form
     Ok(report.status.exit_code())
 }
 
-pub async fn explain(config: &Config, cluster: Option<&str>, table: &(String, String), shard: Option<u32>, format: Format) -> Result<()> {
+pub async fn explain(
+    config: &Config,
+    cluster: Option<&str>,
+    table: &(String, String),
+    shard: Option<u32>,
+    format: Format,
+) -> Result<()> {
     let watches = watches(config, cluster, false)?;
-    let [watch] = watches.as_slice() else { bail!("name one of the clusters with --cluster: {}", cluster_names(config)) };
+    let [watch] = watches.as_slice() else {
+        bail!("name one of the clusters with --cluster: {}", cluster_names(config))
+    };
     watch.focus_on(table);
     let wanted = |about: &About| !["ddl", "databases"].contains(&about.name);
     let history = sample(&watches, wanted, None).await.pop().map(|it| it.history).unwrap_or_default();
@@ -94,17 +126,26 @@ pub async fn explain(config: &Config, cluster: Option<&str>, table: &(String, St
     emit(format, &explanation, || explain::text(&explanation))
 }
 
-pub async fn locks(config: &Config, cluster: Option<&str>, table: Option<&(String, String)>, format: Format) -> Result<u8> {
+pub async fn locks(
+    config: &Config,
+    cluster: Option<&str>,
+    table: Option<&(String, String)>,
+    format: Format,
+) -> Result<u8> {
     let watches = watches(config, cluster, false)?;
     table.into_iter().for_each(|table| watches.iter().for_each(|watch| watch.focus_on(table)));
     let needed = ["replicas", "topology", "sessions", "settings", "origins", "locks"];
-    let wanted = |about: &About| needed.contains(&about.name) || about.stage == Stage::Discovery || about.scope == Scope::Address;
+    let wanted = |about: &About| {
+        needed.contains(&about.name) || about.stage == Stage::Discovery || about.scope == Scope::Address
+    };
     let (mut list, mut exists) = (LockList::default(), table.is_none());
     for (watch, Sampled { history, .. }) in watches.iter().zip(sample(&watches, wanted, None).await) {
         let snapshot = watch.snapshot();
         let view = watch.view(&snapshot);
         exists |= table.is_some_and(|(database, name)| !view.shards_of(database, name).is_empty());
-        list.add(&view, &history, |locks| table.is_none_or(|(database, name)| (database, name) == (&locks.database, &locks.table)));
+        list.add(&view, &history, |locks| {
+            table.is_none_or(|(database, name)| (database, name) == (&locks.database, &locks.table))
+        });
     }
     if let Some((database, name)) = table.filter(|_| !exists && list.status() != Status::Unknown) {
         bail!("no watched server has a replicated table {}", table_name(database, name));

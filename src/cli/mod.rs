@@ -41,10 +41,12 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
-    result.unwrap_or_else(|error| {
-        eprintln!("replwatch: {error:#}");
-        WRONG_CALL
-    }).into()
+    result
+        .unwrap_or_else(|error| {
+            eprintln!("replwatch: {error:#}");
+            WRONG_CALL
+        })
+        .into()
 }
 
 /// Only replwatch's own events are logged: at debug level its dependencies log requests, secrets and all.
@@ -69,10 +71,13 @@ impl Source {
 async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
     match command {
         Command::Run { listen } => {
-            let load = || source.load().map(|config| Config { listen: listen.unwrap_or(config.listen), ..config });
+            let load =
+                || source.load().map(|config| Config { listen: listen.unwrap_or(config.listen), ..config });
             daemon::run(load()?, load).await?;
         }
-        Command::Check { deep, deadline, output } => return inspect::check(&source.load()?, deep, deadline, output.format).await,
+        Command::Check { deep, deadline, output } => {
+            return inspect::check(&source.load()?, deep, deadline, output.format).await;
+        }
         Command::Explain { table, cluster, shard, output } => {
             inspect::explain(&source.load()?, cluster.as_deref(), &table, shard, output.format).await?;
         }
@@ -83,8 +88,14 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
         Command::Config(ConfigCommand::Check) => {
             let config = source.load()?;
             let urls: usize = config.clusters.iter().map(|cluster| cluster.clickhouse.urls.len()).sum();
-            let (clusters, pagers) = (count(config.clusters.len(), "cluster"), count(config.alerts.alertmanagers.len(), "Alertmanager"));
-            print(&format!("The configuration is valid: {clusters}, {}, {pagers}.\n", count(urls, "ClickHouse URL")))?;
+            let (clusters, pagers) = (
+                count(config.clusters.len(), "cluster"),
+                count(config.alerts.alertmanagers.len(), "Alertmanager"),
+            );
+            print(&format!(
+                "The configuration is valid: {clusters}, {}, {pagers}.\n",
+                count(urls, "ClickHouse URL")
+            ))?;
         }
         Command::Rules => print(&rule_file::render(&source.load()?)?)?,
         Command::Completions { shell } => {
@@ -105,7 +116,10 @@ async fn health(url: url::Url) -> u8 {
         let route = format!("{}/-/healthy", url.as_str().trim_end_matches('/'));
         client.get(route).timeout(Duration::from_secs(5)).send().await?.error_for_status()
     };
-    ask.await.map_err(|error| eprintln!("replwatch: not healthy: {}", crate::sources::http::failure(error))).is_err().into()
+    ask.await
+        .map_err(|error| eprintln!("replwatch: not healthy: {}", crate::sources::http::failure(error)))
+        .is_err()
+        .into()
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -2,9 +2,12 @@
 
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let parts = || {
-        let (database, rest) = quoted(text).or_else(|| text.find('.').map(|dot| (text[..dot].to_owned(), &text[dot..])))?;
+        let (database, rest) =
+            quoted(text).or_else(|| text.find('.').map(|dot| (text[..dot].to_owned(), &text[dot..])))?;
         let rest = rest.strip_prefix('.')?;
-        let table = quoted(rest).filter(|(_, after)| after.is_empty()).map_or_else(|| rest.to_owned(), |(table, _)| table);
+        let table = quoted(rest)
+            .filter(|(_, after)| after.is_empty())
+            .map_or_else(|| rest.to_owned(), |(table, _)| table);
         Some((database, table)).filter(|(database, table)| !database.is_empty() && !table.is_empty())
     };
     parts().ok_or_else(|| "expected a database and a table, such as shop.orders".to_owned())

@@ -85,8 +85,10 @@ impl Collector for Counters {
         let schema = &server.info.schema;
         let names = || ERRORS.iter().chain(&GENERAL_ERRORS);
         let mut counters = ServerCounters::default();
-        let mut sql = "SELECT event AS name, value AS count, toInt64(0) AS last_seconds_ago, '' AS last_message \
-            FROM system.events WHERE event LIKE 'DiskS3%' OR event = 'ReplicatedDataLoss'".to_owned();
+        let mut sql =
+            "SELECT event AS name, value AS count, toInt64(0) AS last_seconds_ago, '' AS last_message \
+            FROM system.events WHERE event LIKE 'DiskS3%' OR event = 'ReplicatedDataLoss'"
+                .to_owned();
         if schema.has_table("errors") {
             counters.errors = names().map(|name| (name.to_string(), ErrorCount::default())).collect();
             sql += &format!(
@@ -101,7 +103,9 @@ impl Collector for Counters {
         let mut events = BTreeMap::new();
         for Row { name, value } in server.client.rows(&sql).await? {
             match counters.errors.get_mut(&name) {
-                Some(error) => *error = ErrorCount { last_message: error_text::gist(&value.last_message), ..value },
+                Some(error) => {
+                    *error = ErrorCount { last_message: error_text::gist(&value.last_message), ..value }
+                }
                 None => drop(events.insert(name, value.count)),
             }
         }
@@ -110,7 +114,8 @@ impl Collector for Counters {
             let event = |name: &str| events.get(&format!("DiskS3{operation}{name}")).copied().unwrap_or(0);
             let throttled = event("RequestsThrottling");
             let failed = event("RequestsErrors").saturating_add(throttled);
-            let requests = Requests { total: event("RequestsCount"), failed, throttled, micros: event("Microseconds") };
+            let requests =
+                Requests { total: event("RequestsCount"), failed, throttled, micros: event("Microseconds") };
             counters.store.insert(operation.to_lowercase(), requests);
         }
         Ok(counters)

@@ -102,7 +102,8 @@ impl Databases {
                 name => server.info.macros.get(name).map(String::as_str),
             };
             let arguments = engine::arguments(&row.engine_full);
-            let expanded: Option<Vec<_>> = arguments.iter().map(|it| engine::expand_macros(it, lookup)).collect();
+            let expanded: Option<Vec<_>> =
+                arguments.iter().map(|it| engine::expand_macros(it, lookup)).collect();
             let Some([path, shard, replica]) = expanded.as_deref() else { continue };
             let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
             let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
@@ -120,7 +121,9 @@ async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<Dat
     let registered = names.len();
     names.extend(database.servers.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>());
     let mut paths = vec![format!("{path}/max_log_ptr"), format!("{path}/logs_to_keep")];
-    paths.extend(names.iter().flat_map(|name| ["active", "log_ptr"].map(|it| format!("{path}/replicas/{name}/{it}"))));
+    paths.extend(
+        names.iter().flat_map(|name| ["active", "log_ptr"].map(|it| format!("{path}/replicas/{name}/{it}"))),
+    );
     let nodes = znodes.get(&paths).await?;
     let counter = |index: usize| nodes.get(index)?.as_ref().and_then(Znode::counter);
     let replica = |(index, name): (usize, String)| DatabaseReplica {
@@ -130,7 +133,9 @@ async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<Dat
         registered: index < registered,
         active: nodes.get(2 + index * 2).is_some_and(Option::is_some),
         // A new replica starts at 0, and takes a snapshot instead of the log.
-        entries_behind: counter(3 + index * 2).filter(|&at| at > 0).map_or(0, |at| counter(0).unwrap_or(0).saturating_sub(at)),
+        entries_behind: counter(3 + index * 2)
+            .filter(|&at| at > 0)
+            .map_or(0, |at| counter(0).unwrap_or(0).saturating_sub(at)),
         logs_to_keep: counter(1),
     };
     Ok(names.into_iter().enumerate().map(replica).collect())

@@ -59,10 +59,15 @@ impl Collector for Ddl {
             return Err(Failure::new(Cause::Unreachable, "no server answers"));
         }
         servers.retain(|server| server.info.schema.has("distributed_ddl_queue", "host"));
-        let session = |name: &str| snapshot.sessions.current(name).and_then(|all| all.get(DEFAULT_ENSEMBLE).copied());
+        let session =
+            |name: &str| snapshot.sessions.current(name).and_then(|all| all.get(DEFAULT_ENSEMBLE).copied());
         let Some(server) = servers.iter().find(|server| session(&server.name) == Some(true)) else {
             let cut_off = servers.iter().any(|server| session(&server.name) == Some(false));
-            return if cut_off { Err(Failure::new(Cause::NoSession, "no server has a session")) } else { Ok(Tasks::default()) };
+            return if cut_off {
+                Err(Failure::new(Cause::NoSession, "no server has a session"))
+            } else {
+                Ok(Tasks::default())
+            };
         };
         let sql = "SELECT minIf(entry, waits) AS oldest, uniqExactIf(entry, waits) AS unfinished, \
             maxIf(greatest(now() - query_create_time, 0), waits) AS age_seconds, \

@@ -66,7 +66,12 @@ impl Collector for Discovery {
             for address in members {
                 let host = address.url.host_str().unwrap_or_default();
                 let configured = snapshot.configured.iter().any(|seed| seed.url == address.url);
-                if configured || config.allowed_hosts.iter().any(|allowed| allowed.matches(host.trim_matches(['[', ']']))) {
+                if configured
+                    || config
+                        .allowed_hosts
+                        .iter()
+                        .any(|allowed| allowed.matches(host.trim_matches(['[', ']'])))
+                {
                     found.servers.push(address);
                 } else {
                     found.not_allowed.insert(address.name);
@@ -105,7 +110,12 @@ async fn addresses_of(seed: &Address) -> Result<Vec<Address>, Failure> {
 }
 
 /// Asks a server that is up, seed or not, so that losing the seed loses nothing.
-async fn members_of(poll: Poll<'_>, cluster: &str, seeds: &[Address], snapshot: &Snapshot) -> Result<Vec<Address>, Failure> {
+async fn members_of(
+    poll: Poll<'_>,
+    cluster: &str,
+    seeds: &[Address],
+    snapshot: &Snapshot,
+) -> Result<Vec<Address>, Failure> {
     #[derive(Deserialize)]
     struct Row {
         host_name: String,
@@ -124,7 +134,10 @@ async fn members_of(poll: Poll<'_>, cluster: &str, seeds: &[Address], snapshot: 
     }
     let (asked, rows) = result?;
     if rows.is_empty() {
-        return Err(Failure::new(Cause::NotFound, format!("system.clusters on {} has no cluster {cluster}", asked.name)));
+        return Err(Failure::new(
+            Cause::NotFound,
+            format!("system.clusters on {} has no cluster {cluster}", asked.name),
+        ));
     }
     let config = &poll.setup.cluster.clickhouse.discovery;
     let pattern = snapshot.configured.first().unwrap_or(asked);
@@ -137,14 +150,16 @@ async fn members_of(poll: Poll<'_>, cluster: &str, seeds: &[Address], snapshot: 
         url.set_port(config.ports.get(&row.port).copied().or(config.port).or(pattern.url.port())).ok()?;
         Some(Address::from(&Endpoint::from_url(url)))
     };
-    let unusable = |row: &Row| Failure::new(Cause::BadReply, format!("{:?} is not a host name", row.host_name));
+    let unusable =
+        |row: &Row| Failure::new(Cause::BadReply, format!("{:?} is not a host name", row.host_name));
     rows.iter().map(|row| address(row).ok_or_else(|| unusable(row))).collect()
 }
 
 /// A server that vanishes from the list stays watched for as long as it may still be a table's replica.
 fn still_registered(poll: Poll<'_>, snapshot: &Snapshot, listed: &[Address]) -> Vec<Address> {
     let is_listed = |address: &Address| listed.iter().any(|other| other.name == address.name);
-    let mut vanished: Vec<Address> = snapshot.addresses().iter().filter(|it| !is_listed(it)).cloned().collect();
+    let mut vanished: Vec<Address> =
+        snapshot.addresses().iter().filter(|it| !is_listed(it)).cloned().collect();
     if vanished.is_empty() {
         return vanished;
     }

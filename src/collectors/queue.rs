@@ -54,7 +54,8 @@ impl Collector for Queue {
         }
         let server = poll.server()?;
         let mut queues = Self::Output::default();
-        let all_empty = |found: &super::replicas::ServerReplicas| found.replicas.iter().all(|it| it.queue_size == 0);
+        let all_empty =
+            |found: &super::replicas::ServerReplicas| found.replicas.iter().all(|it| it.queue_size == 0);
         if poll.watch.snapshot.borrow().replicas.current(poll.target).is_some_and(all_empty) {
             return Ok(queues);
         }
@@ -70,8 +71,10 @@ impl Collector for Queue {
             let group = EntryGroup { exception: error_text::gist(&row.value.exception), ..row.value };
             queues.entry(&row.database, &row.table).groups.push(group);
         }
-        let mut running = "SELECT database, table, bytes_read_uncompressed + bytes_written_uncompressed AS bytes \
-            FROM system.merges".to_owned();
+        let mut running =
+            "SELECT database, table, bytes_read_uncompressed + bytes_written_uncompressed AS bytes \
+            FROM system.merges"
+                .to_owned();
         if server.info.schema.has_table("replicated_fetches") {
             running += " UNION ALL SELECT database, table, bytes_read_compressed AS bytes FROM system.replicated_fetches";
         }

@@ -90,7 +90,10 @@ impl Collector for Replicas {
     }
 }
 
-pub async fn read(server: &Connection, keep: impl Fn(&ReplicaState) -> bool) -> Result<Vec<ReplicaState>, Failure> {
+pub async fn read(
+    server: &Connection,
+    keep: impl Fn(&ReplicaState) -> bool,
+) -> Result<Vec<ReplicaState>, Failure> {
     let schema = &server.info.schema;
     let zookeeper_name = schema.column_or("replicas", "zookeeper_name", "'default' AS zookeeper_name");
     let exception = schema.column_or("replicas", "last_queue_update_exception", "''");
@@ -107,7 +110,11 @@ pub async fn read(server: &Connection, keep: impl Fn(&ReplicaState) -> bool) -> 
             replica.zookeeper_path = normalized(&replica.zookeeper_path);
             replicas.push(replica);
         }
-        if replicas.len() > limits::TABLES { Err(Failure::limit("replicated tables", limits::TABLES)) } else { Ok(()) }
+        if replicas.len() > limits::TABLES {
+            Err(Failure::limit("replicated tables", limits::TABLES))
+        } else {
+            Ok(())
+        }
     };
     server.client.each_row(&sql, visit).await?;
     replicas.sort_by(|a, b| (&a.database, &a.table).cmp(&(&b.database, &b.table)));

@@ -68,9 +68,11 @@ impl Collector for Server {
         let client = poll.client(&poll.address(poll.target)?)?;
         if let Some((read_at, earlier, info)) = self.details.take() {
             let pulse = pulse(&client, !earlier.uuid.is_empty()).await?;
-            let keeps_for = if info.hidden_scopes.is_empty() { poll.setup.slow_interval() } else { poll.setup.interval };
+            let keeps_for =
+                if info.hidden_scopes.is_empty() { poll.setup.slow_interval() } else { poll.setup.interval };
             let age = Moment::now().since(read_at);
-            let same_run = pulse.is_from_same_server(&earlier) && pulse.uptime + 2 >= earlier.uptime + age.as_secs();
+            let same_run =
+                pulse.is_from_same_server(&earlier) && pulse.uptime + 2 >= earlier.uptime + age.as_secs();
             if same_run && age < keeps_for {
                 let current = pulse.update(info.clone());
                 self.details = Some((read_at, earlier, info));
@@ -82,7 +84,8 @@ impl Collector for Server {
         info.started_unix = pulse.now.saturating_sub_unsigned(pulse.uptime);
         // Both clocks tick in whole seconds, so the difference wavers.
         let earlier = poll.watch.snapshot.borrow().server.remembered(poll.target).map(|it| it.started_unix);
-        info.started_unix = earlier.filter(|it| it.abs_diff(info.started_unix) <= 1).unwrap_or(info.started_unix);
+        info.started_unix =
+            earlier.filter(|it| it.abs_diff(info.started_unix) <= 1).unwrap_or(info.started_unix);
         self.details = Some((read_at, pulse, info.clone()));
         Ok(info)
     }
@@ -106,7 +109,8 @@ impl Pulse {
 
 async fn pulse(client: &ClickHouse, has_uuid: bool) -> Result<Pulse, Failure> {
     let uuid = if has_uuid { "toString(serverUUID())" } else { "''" };
-    let columns = "version() AS version, hostName() AS host, uptime() AS uptime, toUnixTimestamp(now()) AS now";
+    let columns =
+        "version() AS version, hostName() AS host, uptime() AS uptime, toUnixTimestamp(now()) AS now";
     client.row(&format!("SELECT {columns}, {uuid} AS uuid")).await
 }
 
@@ -175,10 +179,12 @@ fn grants_show_tables(grants: &[String], database: Option<&str>) -> bool {
     let scope_of = |line: &str, verb: &str| {
         let (privileges, rest) = line.strip_prefix(verb)?.split_once(" ON ")?;
         let scope = rest.split_once(" TO ").or_else(|| rest.split_once(" FROM "))?.0.replace('`', "");
-        let implies = |privilege: &str| implying.contains(&privilege) && (verb, privilege) != ("REVOKE ", "SELECT");
+        let implies =
+            |privilege: &str| implying.contains(&privilege) && (verb, privilege) != ("REVOKE ", "SELECT");
         privileges.split(", ").any(implies).then_some(scope)
     };
-    let is_ours = |scope: &str| database.is_some_and(|name| scope.split_once('.').is_some_and(|it| it.0 == name));
+    let is_ours =
+        |scope: &str| database.is_some_and(|name| scope.split_once('.').is_some_and(|it| it.0 == name));
     let mut granted = grants.iter().filter_map(|line| scope_of(line, "GRANT "));
     let mut revoked = grants.iter().filter_map(|line| scope_of(line, "REVOKE "));
     granted.any(|scope| scope == "*.*" || (is_ours(&scope) && scope.ends_with(".*")))
@@ -191,7 +197,9 @@ mod tests {
 
     #[test]
     fn grants_as_older_servers_print_them() {
-        let shows = |text: &str, database| grants_show_tables(&text.lines().map(String::from).collect::<Vec<_>>(), database);
+        let shows = |text: &str, database| {
+            grants_show_tables(&text.lines().map(String::from).collect::<Vec<_>>(), database)
+        };
         assert!(shows("GRANT SHOW, dictGet ON *.* TO u", None));
         assert!(!shows("GRANT SELECT ON system.* TO u", None));
         assert!(shows("GRANT SHOW TABLES ON `a b`.* TO u", Some("a b")));

@@ -23,12 +23,16 @@ impl Collector for Sessions {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Self::Output, Failure> {
         let server = poll.server()?;
-        let known = poll.watch.snapshot.borrow().replicas.current(poll.target).map(|it| it.any_writable.clone());
+        let known =
+            poll.watch.snapshot.borrow().replicas.current(poll.target).map(|it| it.any_writable.clone());
         let mut sessions = known.unwrap_or_default();
         if !sessions.is_empty() && sessions.values().all(|&proven| proven) {
             return Ok(sessions);
         }
         // A read-only replica proves nothing: its session shows as expired for other faults too.
+        // But an auxiliary ensemble that was never reached has no row.
+        let auxiliary: Vec<String> =
+            sessions.keys().filter(|name| *name != DEFAULT_ENSEMBLE).cloned().collect();
         sessions.retain(|_, proven| *proven);
         let asked = match ask(&server).await {
             Err(failure) if failure.code == Some(code::NO_ELEMENTS_IN_CONFIG) => Vec::new(),
@@ -41,6 +45,9 @@ impl Collector for Sessions {
         };
         for session in asked {
             sessions.entry(session.name).or_insert(!session.is_expired);
+        }
+        if server.info.schema.has_table("zookeeper_connection") {
+            auxiliary.into_iter().for_each(|name| _ = sessions.entry(name).or_insert(false));
         }
         Ok(sessions)
     }

@@ -33,6 +33,8 @@ pub struct RemoteSettings {
     pub zero_copy: bool,
     /// With macros expanded. `None` if one is unknown, or if the server keeps locks only under the table.
     pub lock_root: Option<String>,
+    /// Older servers do not expand macros in the root, and use it as it is written.
+    pub written_root: Option<String>,
     /// Locks are kept under the table's own path too.
     pub compatible_layout: bool,
     pub freeze_permitted: bool,
@@ -113,7 +115,8 @@ pub async fn read(server: &Connection) -> Result<ServerSettings, Failure> {
             "uuid" => Some(value.id.as_str()),
             name => server_macro(name),
         };
-        let remote = || Box::new(RemoteSettings { uuid: value.id.clone(), ..remote_settings(setting, lookup) });
+        let remote =
+            || Box::new(RemoteSettings { uuid: value.id.clone(), ..remote_settings(setting, lookup) });
         *settings.tables.entry(&database, &table) = TableSettings {
             log_limit: setting(LOG_LIMIT).and_then(|limit| limit.parse().ok()),
             remote: remote_policies.contains(&value.policy).then(remote),
@@ -137,14 +140,20 @@ fn remote_settings<'a, 'm>(
     RemoteSettings {
         uuid: String::new(),
         zero_copy: is_on(ZERO_COPY),
-        lock_root: root.and_then(|root| engine::expand_macros(root, lookup)).map(|it| lock_path::normalized(&it)),
+        lock_root: root
+            .and_then(|root| engine::expand_macros(root, lookup))
+            .map(|it| lock_path::normalized(&it)),
+        written_root: root.map(|root| lock_path::normalized(root)),
         compatible_layout: is_on(COMPATIBLE) || root.is_none(),
         freeze_permitted: !is_on(NO_FREEZE),
     }
 }
 
 /// Fills in the remote disks, and returns the policies that have one.
-async fn read_storage(server: &Connection, settings: &mut ServerSettings) -> Result<BTreeSet<String>, Failure> {
+async fn read_storage(
+    server: &Connection,
+    settings: &mut ServerSettings,
+) -> Result<BTreeSet<String>, Failure> {
     #[derive(Deserialize)]
     struct Named {
         name: String,
@@ -167,6 +176,7 @@ async fn read_storage(server: &Connection, settings: &mut ServerSettings) -> Res
     let sql = "SELECT value FROM system.settings WHERE name = 'traverse_shadow_remote_data_paths'";
     settings.sees_frozen_parts = client.rows::<Enabled>(sql).await?.iter().any(|row| row.value);
     let disks = literals(&settings.remote_disks);
-    let sql = format!("SELECT policy_name AS name FROM system.storage_policies WHERE hasAny(disks, [{disks}])");
+    let sql =
+        format!("SELECT policy_name AS name FROM system.storage_policies WHERE hasAny(disks, [{disks}])");
     Ok(client.rows::<Named>(&sql).await?.into_iter().map(|policy| policy.name).collect())
 }

@@ -51,7 +51,9 @@ impl<'a> Section<'a> {
             (None, Some(node), None) => (node, node.file_text()?),
             (None, None, Some(node)) => (node, variable_text(node)?),
             _ => {
-                return Err(self.node.mistake(format!("give only one of {name}, {name}_file and {name}_env")));
+                return Err(self
+                    .node
+                    .mistake(format!("give only one of {name}, {name}_file and {name}_env")));
             }
         };
         let text = text.trim_end_matches(['\r', '\n']);

@@ -61,16 +61,20 @@ impl Running {
         let mut evaluation = rules::evaluate(&view, &self.history, &config.alerts.rules);
         let mut findings = std::mem::take(&mut evaluation.findings);
         if series_left_out > 0 {
-            let summary = format!("/metrics leaves out {series_left_out} series: it may have {}", limits::SERIES);
+            let summary =
+                format!("/metrics leaves out {series_left_out} series: it may have {}", limits::SERIES);
             findings.push(rules::over_limit(view.cluster(), "metrics", summary));
         }
         let is_over = |earlier: &rules::Finding| evaluation.confirms_end_of(earlier, &view);
+        self.engine.min_severity = Some(config.alerts.min_severity);
         self.engine.step(findings, is_over, view.now, config.alerts.inhibit_hold);
 
         if snapshot.health().all(|entry| !entry.health.is_waiting()) {
             self.all_reported_at.get_or_insert(view.now.moment);
         }
-        let settled = self.all_reported_at.is_some_and(|at| view.now.moment.since(at) >= config.interval * SETTLING_INTERVALS);
+        let settled = self
+            .all_reported_at
+            .is_some_and(|at| view.now.moment.since(at) >= config.interval * SETTLING_INTERVALS);
         let (watch, history, alerts) = (self.watch.clone(), self.history.clone(), self.engine.alerts());
         ClusterState { watch, snapshot, history, alerts, settled }
     }

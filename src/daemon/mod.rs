@@ -38,7 +38,13 @@ pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) ->
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "started");
 
     let config = Arc::new(config);
-    let mut daemon = Daemon { config, clusters: Vec::new(), paging: Paging::default(), last_reload_ok: true, series_left_out: 0 };
+    let mut daemon = Daemon {
+        config,
+        clusters: Vec::new(),
+        paging: Paging::default(),
+        last_reload_ok: true,
+        series_left_out: 0,
+    };
     daemon.watch_clusters();
     let published = watch::Sender::new(daemon.evaluate());
     daemon.paging.configure(&daemon.config, &published);
@@ -81,7 +87,9 @@ impl Daemon {
                 self.watch_clusters();
                 tracing::info!("reloaded the configuration");
             }
-            Err(error) => tracing::error!(error = format!("{error:#}"), "reload failed, so the old configuration stays"),
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "reload failed, so the old configuration stays")
+            }
         }
     }
 
@@ -105,7 +113,8 @@ impl Daemon {
                 cluster.engine.adopt(finding, starts_at);
             }
         }
-        let clusters: Vec<_> = self.clusters.iter_mut().map(|it| it.evaluate(&self.config, self.series_left_out)).collect();
+        let clusters: Vec<_> =
+            self.clusters.iter_mut().map(|it| it.evaluate(&self.config, self.series_left_out)).collect();
         let facts = DaemonFacts {
             last_reload_ok: self.last_reload_ok,
             alertmanagers: self.paging.health(),
@@ -113,6 +122,12 @@ impl Daemon {
         };
         let metrics = Rendered::new(&clusters, &facts);
         self.series_left_out = metrics.left_out;
-        Arc::new(DaemonState { config: self.config.clone(), clusters, evaluated, last_reload_ok: self.last_reload_ok, metrics })
+        Arc::new(DaemonState {
+            config: self.config.clone(),
+            clusters,
+            evaluated,
+            last_reload_ok: self.last_reload_ok,
+            metrics,
+        })
     }
 }

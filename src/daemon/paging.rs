@@ -41,7 +41,11 @@ impl Paging {
         for target in wanted {
             if self.tasks.iter().all(|(running, _)| running != target) {
                 let mut task = JoinSet::new();
-                task.spawn(page(Client::new(target, config.timeout), published.subscribe(), self.reports.clone()));
+                task.spawn(page(
+                    Client::new(target, config.timeout),
+                    published.subscribe(),
+                    self.reports.clone(),
+                ));
                 self.tasks.push((target.clone(), task));
             }
         }
@@ -56,7 +60,11 @@ impl Paging {
     }
 }
 
-async fn page(client: Result<Client, Failure>, mut published: Receiver<Arc<DaemonState>>, reports: Arc<Mutex<Reports>>) {
+async fn page(
+    client: Result<Client, Failure>,
+    mut published: Receiver<Arc<DaemonState>>,
+    reports: Arc<Mutex<Reports>>,
+) {
     let client = match client {
         Ok(client) => client,
         Err(error) => return tracing::error!(%error, "cannot set up a client for an Alertmanager"),
@@ -66,21 +74,34 @@ async fn page(client: Result<Client, Failure>, mut published: Receiver<Arc<Daemo
         // The state is not held over a request: it includes the rendered metrics.
         let (config, mut alerts) = {
             let state = published.borrow_and_update();
-            (state.config.clone(), state.clusters.iter().flat_map(|it| it.alerts.iter().cloned()).collect::<Vec<_>>())
+            (
+                state.config.clone(),
+                state.clusters.iter().flat_map(|it| it.alerts.iter().cloned()).collect::<Vec<_>>(),
+            )
         };
         if !has_adopted && let Ok(active) = client.active_alerts().await {
             let adopted: Vec<_> = active.iter().filter_map(|alert| alert.adopted(&config)).collect();
-            let is_watched = |finding: &Finding| config.clusters.iter().any(|it| Some(it.name.as_str()) == finding.labels.get(crate::labels::CLUSTER));
+            let is_watched = |finding: &Finding| {
+                config
+                    .clusters
+                    .iter()
+                    .any(|it| Some(it.name.as_str()) == finding.labels.get(crate::labels::CLUSTER))
+            };
             // They are pushed once as they are, so that the first to be found over is sent as resolved.
             let ours = adopted.iter().filter(|(finding, _)| is_watched(finding));
-            alerts.extend(ours.map(|(finding, starts_at)| Arc::new(Alert::adopted(finding.clone(), *starts_at))));
+            alerts.extend(
+                ours.map(|(finding, starts_at)| Arc::new(Alert::adopted(finding.clone(), *starts_at))),
+            );
             lock(&reports).adopted.extend(adopted);
             (has_adopted, adopted_at) = (true, Some(Moment::now()));
         }
         if let Some(result) = outbox.push(&client, &config, &alerts).await {
-            let (alertmanager, was_up) = (&client.label, lock(&reports).up.insert(client.label.clone(), result.is_ok()));
+            let (alertmanager, was_up) =
+                (&client.label, lock(&reports).up.insert(client.label.clone(), result.is_ok()));
             match result {
-                Err(error) if was_up != Some(false) => tracing::warn!(alertmanager, %error, "pushing alerts is failing"),
+                Err(error) if was_up != Some(false) => {
+                    tracing::warn!(alertmanager, %error, "pushing alerts is failing")
+                }
                 Ok(()) if was_up == Some(false) => tracing::info!(alertmanager, "pushing alerts recovered"),
                 _ => {}
             }

@@ -60,7 +60,8 @@ impl Client {
     pub async fn active_alerts(&self) -> Result<Vec<WireAlert>, Failure> {
         let ours = format!("{}=~\".+\"", labels::CLUSTER);
         let body = self.call(self.http.get(&self.url).query(&[("filter", ours)])).await?;
-        serde_json::from_slice(&body).map_err(|_| Failure::new(Cause::BadReply, "not Alertmanager's list of alerts"))
+        serde_json::from_slice(&body)
+            .map_err(|_| Failure::new(Cause::BadReply, "not Alertmanager's list of alerts"))
     }
 
     async fn call(&self, request: reqwest::RequestBuilder) -> Result<Vec<u8>, Failure> {
@@ -73,7 +74,9 @@ impl Client {
             let response = request.send().await.map_err(http::failure)?;
             match response.status() {
                 status if status.is_success() => http::body(response, limits::REPLY_BYTES).await,
-                status if matches!(status.as_u16(), 401 | 403) => Err(Failure::new(Cause::AuthFailed, format!("HTTP {status}"))),
+                status if matches!(status.as_u16(), 401 | 403) => {
+                    Err(Failure::new(Cause::AuthFailed, format!("HTTP {status}")))
+                }
                 status => Err(Failure::new(Cause::BadReply, format!("HTTP {status}"))),
             }
         })
@@ -104,27 +107,45 @@ impl WireAlert {
 }
 
 fn wire_labels(finding: &Finding, config: &Config) -> BTreeMap<String, String> {
-    let own = finding.labels.iter().chain([("alertname", finding.rule.name), ("severity", finding.severity.as_str())]);
-    config.alerts.labels.clone().into_iter().chain(own.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect()
+    let own = finding
+        .labels
+        .iter()
+        .chain([("alertname", finding.rule.name), ("severity", finding.severity.as_str())]);
+    config
+        .alerts
+        .labels
+        .clone()
+        .into_iter()
+        .chain(own.map(|(name, value)| (name.to_owned(), value.to_owned())))
+        .collect()
 }
 
 fn stamp(unix_millis: i64) -> String {
     Timestamp::from_millisecond(unix_millis).unwrap_or_default().to_string()
 }
 
+/// An alert, and when it stopped firing.
+type Sent = (Arc<Alert>, Option<Now>);
+
 /// What one Alertmanager has been told.
 #[derive(Default)]
 pub struct Outbox {
-    /// By alert and severity, which is a label. With each, when it stopped firing.
-    sent: HashMap<(u64, &'static str), (Arc<Alert>, Option<Now>)>,
+    /// By alert and severity, which is a label.
+    sent: HashMap<(u64, &'static str), Sent>,
     pushed_at: Option<Moment>,
 }
 
 impl Outbox {
     /// Pushes if anything changed, or a resend is due. `None` if there was no need.
-    pub async fn push(&mut self, client: &Client, config: &Config, alerts: &[Arc<Alert>]) -> Option<Result<(), Failure>> {
+    pub async fn push(
+        &mut self,
+        client: &Client,
+        config: &Config,
+        alerts: &[Arc<Alert>],
+    ) -> Option<Result<(), Failure>> {
         let (now, period) = (Now::read(), config.alerts.resend_interval);
-        if !self.update(config, alerts, now) && self.pushed_at.is_some_and(|at| now.moment.since(at) < period) {
+        if !self.update(config, alerts, now) && self.pushed_at.is_some_and(|at| now.moment.since(at) < period)
+        {
             return None;
         }
         self.pushed_at = None;
@@ -133,7 +154,10 @@ impl Outbox {
             client.call(client.http.post(&client.url).json(&[heartbeat(config, now, expires)])).await?;
             let sent: Vec<_> = self.sent.values().collect();
             for batch in sent.chunks(BATCH) {
-                let wire: Vec<_> = batch.iter().map(|(alert, end)| wire(alert, config, now, end.map_or(expires, |it| it.unix_millis))).collect();
+                let wire: Vec<_> = batch
+                    .iter()
+                    .map(|(alert, end)| wire(alert, config, now, end.map_or(expires, |it| it.unix_millis)))
+                    .collect();
                 client.call(client.http.post(&client.url).json(&wire)).await?;
             }
             Ok(())
@@ -143,15 +167,20 @@ impl Outbox {
 
     /// True if an alert started or stopped firing.
     fn update(&mut self, config: &Config, alerts: &[Arc<Alert>], now: Now) -> bool {
-        let pages = |alert: &&Arc<Alert>| alert.state == State::Firing && alert.finding.severity >= config.alerts.min_severity;
+        let pages = |alert: &&Arc<Alert>| {
+            alert.state == State::Firing && alert.finding.severity >= config.alerts.min_severity
+        };
         let key = |alert: &Arc<Alert>| (alert.finding.id(), alert.finding.severity.as_str());
-        let firing: HashMap<_, _> = alerts.iter().filter(pages).map(|alert| (key(alert), (alert.clone(), None))).collect();
+        let firing: HashMap<_, _> =
+            alerts.iter().filter(pages).map(|alert| (key(alert), (alert.clone(), None))).collect();
         let mut changed = firing.keys().any(|key| self.sent.get(key).is_none_or(|(_, end)| end.is_some()));
         self.sent.retain(|key, (_, end)| {
             if end.is_none() && !firing.contains_key(key) {
                 (*end, changed) = (Some(now), true);
             }
-            end.is_some_and(|end| now.moment.since(end.moment) < config.alerts.resend_interval * REPEAT_RESOLUTIONS)
+            end.is_some_and(|end| {
+                now.moment.since(end.moment) < config.alerts.resend_interval * REPEAT_RESOLUTIONS
+            })
         });
         self.sent.extend(firing);
         changed
@@ -160,7 +189,9 @@ impl Outbox {
 
 fn annotations(config: &Config, alert: &str, summary: &str, cause: Option<&str>) -> BTreeMap<String, String> {
     let runbook = runbook_url(config, alert);
-    let all = [("summary", summary), ("runbook_url", &runbook), SOURCE].into_iter().chain(cause.map(|it| ("cause", it)));
+    let all = [("summary", summary), ("runbook_url", &runbook), SOURCE]
+        .into_iter()
+        .chain(cause.map(|it| ("cause", it)));
     all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
@@ -178,7 +209,8 @@ fn wire(alert: &Alert, config: &Config, now: Now, ends_at: i64) -> WireAlert {
 
 /// A dead daemon looks like a recovery. A dead man's switch on this alert tells them apart.
 fn heartbeat(config: &Config, now: Now, expires: i64) -> WireAlert {
-    let own = [("alertname", HEARTBEAT), ("severity", "none")].map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let own = [("alertname", HEARTBEAT), ("severity", "none")]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
     WireAlert {
         labels: config.alerts.labels.clone().into_iter().chain(own).collect(),
         annotations: annotations(config, HEARTBEAT, "replwatch is running. Page if this alert stops.", None),

@@ -48,7 +48,8 @@ impl LockList {
                 verdict: scan.verdict(lock, view, history),
                 cause: lock.cause.clone(),
                 reason: lock.reason.clone(),
-                age_seconds: (lock.created_unix_millis > 0).then(|| view.age_of(lock.created_unix_millis).as_secs()),
+                age_seconds:
+                    (lock.created_unix_millis > 0).then(|| view.age_of(lock.created_unix_millis).as_secs()),
                 pinned_bytes: lock.pinned_bytes,
             }));
         }
@@ -73,7 +74,11 @@ impl LockList {
         let cells = |lock: &Row| {
             vec![
                 lock.verdict.to_string().replace('_', " "),
-                if lock.database.is_empty() { lock.table.clone() } else { text::table_name(&lock.database, &lock.table) },
+                if lock.database.is_empty() {
+                    lock.table.clone()
+                } else {
+                    text::table_name(&lock.database, &lock.table)
+                },
                 lock.part.clone(),
                 lock.replica.clone(),
                 lock.age_seconds.map_or_else(unknown, |age| text::span(Duration::from_secs(age))),
@@ -86,8 +91,12 @@ impl LockList {
             [] => String::new(),
             locks => super::text_table(&header, locks.iter().map(cells).collect()) + "\n",
         };
-        let [stale, suspect, unexplained] = [Verdict::Stale, Verdict::Suspect, Verdict::Unexplained].map(|it| self.count(it));
+        let [stale, suspect, unexplained] =
+            [Verdict::Stale, Verdict::Suspect, Verdict::Unexplained].map(|it| self.count(it));
         let scanned = text::count(self.scanned, "lock");
-        format!("{table}{scanned} scanned: {stale} stale, {suspect} suspect, {unexplained} unexplained\n{}", unseen_text(&self.unseen))
+        format!(
+            "{table}{scanned} scanned: {stale} stale, {suspect} suspect, {unexplained} unexplained\n{}",
+            unseen_text(&self.unseen)
+        )
     }
 }

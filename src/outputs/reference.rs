@@ -18,7 +18,10 @@ pub fn runbook_url(config: &Config, alert: &str) -> String {
 /// The status page's URL, with its trailing slash.
 pub fn own_url(config: &Config) -> String {
     let scheme = if config.web.tls.is_some() { "https" } else { "http" };
-    let url = config.external_url.as_ref().map_or_else(|| format!("{scheme}://{}", config.listen), ToString::to_string);
+    let url = config
+        .external_url
+        .as_ref()
+        .map_or_else(|| format!("{scheme}://{}", config.listen), ToString::to_string);
     format!("{}/", url.trim_end_matches('/'))
 }
 
@@ -32,9 +35,12 @@ fn defaults(rule: &Rule) -> [String; 3] {
 }
 
 pub fn runbooks() -> String {
-    let mut out = String::from("# Alerts and runbooks\n\n| Alert | Severity | `for` | `threshold` |\n|---|---|---|---|\n");
+    let mut out = String::from(
+        "# Alerts and runbooks\n\n| Alert | Severity | `for` | `threshold` |\n|---|---|---|---|\n",
+    );
     for rule in rules::ALL {
-        out += &format!("| [{}](#{}) | {} |\n", rule.name, rule.name.to_lowercase(), defaults(rule).join(" | "));
+        out +=
+            &format!("| [{}](#{}) | {} |\n", rule.name, rule.name.to_lowercase(), defaults(rule).join(" | "));
     }
     for (name, runbook) in rules::ALL.iter().map(|rule| (rule.name, rule.runbook)).chain(OWN) {
         out += &format!("\n## {name}\n\n{}\n", runbook.trim());

@@ -63,7 +63,8 @@ impl From<&Finding> for Entry {
 
 impl From<&Alert> for Entry {
     fn from(alert: &Alert) -> Self {
-        let timing = Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight };
+        let timing =
+            Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight };
         Self { timing: Some(timing), ..Self::from(&alert.finding) }
     }
 }
@@ -108,7 +109,8 @@ impl Report {
     pub fn text(&self) -> String {
         let Watched { servers, tables } = self.watched;
         let (findings, servers) = (count(self.findings.len(), "finding"), count(servers, "server"));
-        let mut out = format!("{}: {findings} on {servers} and {}\n", self.status, count(tables, "replicated table"));
+        let mut out =
+            format!("{}: {findings} on {servers} and {}\n", self.status, count(tables, "replicated table"));
         for group in self.findings.chunk_by(|a, b| (a.alert, a.severity) == (b.alert, b.severity)) {
             let _ = writeln!(out, "\n{} {}", group[0].severity.as_str().to_uppercase(), group[0].alert);
             for entry in group {
@@ -128,6 +130,12 @@ impl Watched {
 }
 
 pub fn unseen_text(unseen: &[Unseen]) -> String {
-    let line = |it: &Unseen| printable(&format!("  [{}] {} of {}: {}", it.cluster, it.collector, it.target, it.message)) + "\n";
-    if unseen.is_empty() { String::new() } else { format!("\nNOT SEEN\n{}", unseen.iter().map(line).collect::<String>()) }
+    let line = |it: &Unseen| {
+        printable(&format!("  [{}] {} of {}: {}", it.cluster, it.collector, it.target, it.message)) + "\n"
+    };
+    if unseen.is_empty() {
+        String::new()
+    } else {
+        format!("\nNOT SEEN\n{}", unseen.iter().map(line).collect::<String>())
+    }
 }

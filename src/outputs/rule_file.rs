@@ -51,7 +51,8 @@ pub fn render(config: &Config) -> anyhow::Result<String> {
         expr,
         hold: None,
         labels: config.alerts.labels.iter().map(|(name, value)| (name.clone(), inert(value))).collect(),
-        annotations: [("summary", summary.to_owned()), ("runbook_url", inert(&runbook_url(config, alert)))].into(),
+        annotations: [("summary", summary.to_owned()), ("runbook_url", inert(&runbook_url(config, alert)))]
+            .into(),
     };
     let subject = "{{ range $name, $value := $labels }}{{ if ne $name \"severity\" }} {{ $name }}={{ $value }}{{ end }}{{ end }}";
     let passed_on = |name| rule(name, expression(name, severities), &format!("{name}:{subject}"));

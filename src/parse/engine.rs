@@ -58,9 +58,12 @@ pub fn settings(engine_full: &str) -> BTreeMap<String, String> {
     let clause = outer.iter().rposition(|token| matches!(token, Token::Word(word) if word == "SETTINGS"));
     let assignments = clause.map_or(&[][..], |start| &outer[start + 1..]);
     let setting = |tokens: &[Token]| match tokens {
-        [Token::Word(name) | Token::Text(name), Token::Symbol('='), Token::Word(value) | Token::Text(value), ..] => {
-            Some((name.clone(), value.clone()))
-        }
+        [
+            Token::Word(name) | Token::Text(name),
+            Token::Symbol('='),
+            Token::Word(value) | Token::Text(value),
+            ..,
+        ] => Some((name.clone(), value.clone())),
         _ => None,
     };
     assignments.split(|token| *token == Token::Symbol(',')).filter_map(setting).collect()
@@ -102,7 +105,9 @@ mod tests {
     #[test]
     fn arguments_and_macros() {
         assert_eq!(arguments("Replicated('/db', '{shard}', 'r') SETTINGS a = 'b'"), ["/db", "{shard}", "r"]);
-        let lookup = |name: &str| [("a", "{b}x"), ("b", "y"), ("loop", "{loop}")].iter().find(|m| m.0 == name).map(|m| m.1);
+        let lookup = |name: &str| {
+            [("a", "{b}x"), ("b", "y"), ("loop", "{loop}")].iter().find(|m| m.0 == name).map(|m| m.1)
+        };
         assert_eq!(expand_macros("/{a}/{b}", lookup).as_deref(), Some("/yx/y"));
         assert_eq!((expand_macros("{c}", lookup), expand_macros("{loop}", lookup)), (None, None));
     }

@@ -59,10 +59,15 @@ mod tests {
         let srvr = "Zookeeper version: 3.8\nLatency min/avg/max: 0/1.5/9\nOutstanding: 2\nMode: follower\n";
         let Some(Answer::Serving(stats)) = answer(srvr) else { panic!() };
         assert_eq!((stats.avg_latency_millis, stats.outstanding_requests), (Some(1.5), Some(2.0)));
-        let Some(Answer::Serving(stats)) = answer("zk_server_state\tleader\nzk_synced_followers\t2\n") else { panic!() };
+        let Some(Answer::Serving(stats)) = answer("zk_server_state\tleader\nzk_synced_followers\t2\n") else {
+            panic!()
+        };
         assert_eq!((stats.role.as_str(), stats.synced_followers), ("leader", Some(2.0)));
         assert_eq!(answer("This instance is not currently serving requests"), Some(Answer::NotServing));
-        assert_eq!(answer("mntr is not executed because it is not in the whitelist.\n"), Some(Answer::Forbidden));
+        assert_eq!(
+            answer("mntr is not executed because it is not in the whitelist.\n"),
+            Some(Answer::Forbidden)
+        );
         assert_eq!((answer(""), answer("HTTP/1.1 400\n")), (Some(Answer::Forbidden), None));
     }
 }

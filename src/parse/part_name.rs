@@ -37,9 +37,11 @@ impl PartName {
 /// The parts that a directory may be, if it was renamed to `[<reason>_]<part>[_tryN]` when detached.
 pub fn originals(directory: &str) -> impl Iterator<Item = &str> {
     let is_attempt = |number: &str| !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
-    let name = directory.rsplit_once("_try").filter(|(_, n)| is_attempt(n)).map_or(directory, |(name, _)| name);
+    let name =
+        directory.rsplit_once("_try").filter(|(_, n)| is_attempt(n)).map_or(directory, |(name, _)| name);
     let has_reason = name.starts_with(|c: char| c.is_ascii_alphabetic());
-    let after_reason = name.match_indices('_').take(if has_reason { 3 } else { 0 }).map(|(at, _)| &name[at + 1..]);
+    let after_reason =
+        name.match_indices('_').take(if has_reason { 3 } else { 0 }).map(|(at, _)| &name[at + 1..]);
     std::iter::once(name).chain(after_reason)
 }
 

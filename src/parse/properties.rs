@@ -19,7 +19,8 @@ proptest! {
         prop_assert!(!error_text::gist(&text).contains('\n'));
         prop_assert!(text.ends_with(lock_path::object_tail(&text)));
         prop_assert!(!lock_path::normalized(&text).contains("//"));
-        prop_assert!(!engine::expand_macros(&text, |_| Some("x")).unwrap_or_default().contains('{'));
+        let expanded = engine::expand_macros(&text, |_| Some("x")).unwrap_or_default();
+        prop_assert_eq!(expanded.find('{'), None);
     }
 
     #[test]

@@ -5,8 +5,10 @@ use crate::parse::four_letter::Answer;
 use crate::snapshot::Reading;
 use crate::view::View;
 
-pub static UNAVAILABLE: Rule = rule!(ClickHouseKeeperUnavailable, Critical, minutes(1), None, Check::Ensemble(unavailable));
-pub static DEGRADED: Rule = rule!(ClickHouseKeeperDegraded, Warning, minutes(10), None, Check::Ensemble(degraded));
+pub static UNAVAILABLE: Rule =
+    rule!(ClickHouseKeeperUnavailable, Critical, minutes(1), None, Check::Ensemble(unavailable));
+pub static DEGRADED: Rule =
+    rule!(ClickHouseKeeperDegraded, Warning, minutes(10), None, Check::Ensemble(degraded));
 
 const SLOW_MILLIS: f64 = 500.0;
 const MANY_OUTSTANDING: f64 = 500.0;
@@ -22,10 +24,14 @@ fn unavailable(context: &Context<'_>, ensemble: &str) -> Verdict {
     let answers = || members.iter().filter_map(|(_, reading)| (*reading)?.current());
     let serving = answers().any(|it| matches!(it, Answer::Serving(_)));
     let sessions: Vec<bool> = view.servers.iter().filter_map(|server| server.session(ensemble)).collect();
-    let all_answered = answers().count() == members.len();
+    let all_say_so = answers().filter(|it| **it == Answer::NotServing).count() == members.len();
     // A member that is cut off from the rest says the same as one of an ensemble without a quorum.
-    if !serving && answers().any(|it| *it == Answer::NotServing) && (all_answered || !sessions.contains(&true)) {
-        return holds_because("no_quorum", format!("Ensemble {ensemble} has no quorum, so its tables are read-only: bring its members back"));
+    if !serving && answers().any(|it| *it == Answer::NotServing) && (all_say_so || !sessions.contains(&true))
+    {
+        return holds_because(
+            "no_quorum",
+            format!("Ensemble {ensemble} has no quorum, so its tables are read-only: bring its members back"),
+        );
     }
     if sessions.contains(&true) {
         return CLEAR;
@@ -34,7 +40,12 @@ fn unavailable(context: &Context<'_>, ensemble: &str) -> Verdict {
     if sessions.is_empty() || unasked {
         return CANNOT_TELL;
     }
-    holds_because("no_session", format!("No server has a session with ensemble {ensemble}, so its tables are read-only: check the ensemble"))
+    holds_because(
+        "no_session",
+        format!(
+            "No server has a session with ensemble {ensemble}, so its tables are read-only: check the ensemble"
+        ),
+    )
 }
 
 fn degraded(context: &Context<'_>, ensemble: &str) -> Verdict {
@@ -47,25 +58,44 @@ fn degraded(context: &Context<'_>, ensemble: &str) -> Verdict {
         }
     }
     // If no member answers, either the ensemble is out or only replwatch is cut off. Other alerts say which.
-    if !members.is_empty() && members.iter().all(|(_, reading)| reading.and_then(Reading::current).is_none()) {
+    if !members.is_empty() && members.iter().all(|(_, reading)| reading.and_then(Reading::current).is_none())
+    {
         return CANNOT_TELL;
     }
     if !down.is_empty() {
         let (down, total) = (down.join(", "), members.len());
-        return holds_because("member_down", format!("Of ensemble {ensemble}'s {total} members, {down} not serving: restore it before another fails"));
+        return holds_because(
+            "member_down",
+            format!(
+                "Of ensemble {ensemble}'s {total} members, {down} not serving: restore it before another fails"
+            ),
+        );
     }
-    let stats = || members.iter().filter_map(|(member, it)| match (*it)?.current()? {
-        Answer::Serving(stats) => Some((member, stats)),
-        _ => None,
-    });
+    let stats = || {
+        members.iter().filter_map(|(member, it)| match (*it)?.current()? {
+            Answer::Serving(stats) => Some((member, stats)),
+            _ => None,
+        })
+    };
     let followers = stats().filter(|(_, it)| it.role == "follower").count() as f64;
     for (member, stats) in stats() {
         if let Some(synced) = stats.synced_followers.filter(|&synced| synced < followers) {
-            return holds_because("followers_not_synced", format!("Only {synced} of {followers} followers are synced with {member}: check their disks and network"));
+            return holds_because(
+                "followers_not_synced",
+                format!(
+                    "Only {synced} of {followers} followers are synced with {member}: check their disks and network"
+                ),
+            );
         }
-        let (latency, outstanding) = (stats.avg_latency_millis.unwrap_or(0.0), stats.outstanding_requests.unwrap_or(0.0));
+        let (latency, outstanding) =
+            (stats.avg_latency_millis.unwrap_or(0.0), stats.outstanding_requests.unwrap_or(0.0));
         if latency > SLOW_MILLIS || outstanding > MANY_OUTSTANDING {
-            return holds_because("slow", format!("{member} is slow ({latency:.0} ms on average, {outstanding} requests waiting): check its disk and load"));
+            return holds_because(
+                "slow",
+                format!(
+                    "{member} is slow ({latency:.0} ms on average, {outstanding} requests waiting): check its disk and load"
+                ),
+            );
         }
     }
     CLEAR

@@ -51,12 +51,17 @@ impl Evaluation {
     /// For an earlier finding that is not among these: whether it is over, or only out of sight.
     pub fn confirms_end_of(&self, earlier: &Finding, view: &View<'_>) -> bool {
         let (id, label) = (earlier.id(), |name| earlier.labels.get(name));
-        if self.unknown.contains(&id) || (self.unknown_rules.contains(earlier.rule.name) && !self.clear.contains(&id)) {
+        if self.unknown.contains(&id)
+            || (self.unknown_rules.contains(earlier.rule.name) && !self.clear.contains(&id))
+        {
             return false;
         }
         let discovering = view.snapshot.discovery.only().is_some_and(|it| it.remembered().is_none());
-        let (Some(database), Some(name), Some(path)) = (label("database"), label("table"), label("zookeeper_path")) else {
-            let no_ensemble_known = label("ensemble").is_some() && view.snapshot.ensembles(view.setup).is_empty();
+        let (Some(database), Some(name), Some(path)) =
+            (label("database"), label("table"), label("zookeeper_path"))
+        else {
+            let no_ensemble_known =
+                label("ensemble").is_some() && view.snapshot.ensembles(view.setup).is_empty();
             return !discovering && (!no_ensemble_known || view.lists_every_table());
         };
         match view.shards_of(database, name).iter().find(|table| table.path == path) {
@@ -91,7 +96,12 @@ impl Verdicts<'_> {
     }
 
     /// Asks `judge` about the subject with these labels, with the threshold that is configured for it.
-    pub fn judge(&mut self, context: &Context<'_>, labels: &Pairs<'_>, judge: impl FnOnce(&Context<'_>) -> Verdict) {
+    pub fn judge(
+        &mut self,
+        context: &Context<'_>,
+        labels: &Pairs<'_>,
+        judge: impl FnOnce(&Context<'_>) -> Verdict,
+    ) {
         self.judge_linked(context, labels, None, None, judge);
     }
 
@@ -156,13 +166,18 @@ impl Verdicts<'_> {
             }
             Check::Table(check) => {
                 for table in &view.tables {
-                    self.judge_linked(context, &table.labels(), None, Some(table.ensemble), |it| check(it, table));
+                    self.judge_linked(context, &table.labels(), None, Some(table.ensemble), |it| {
+                        check(it, table)
+                    });
                 }
             }
             Check::Replica(check) => {
                 for (table, replica) in view.replicas() {
-                    let (labels, server) = (table.replica_labels(replica.name), replica.server.map(|it| it.name()));
-                    self.judge_linked(context, &labels, server, Some(table.ensemble), |it| check(it, table, replica));
+                    let (labels, server) =
+                        (table.replica_labels(replica.name), replica.server.map(|it| it.name()));
+                    self.judge_linked(context, &labels, server, Some(table.ensemble), |it| {
+                        check(it, table, replica)
+                    });
                 }
             }
             Check::Own(check) => check(context, self),
@@ -175,7 +190,9 @@ pub fn evaluate(view: &View<'_>, history: &History, settings: &BTreeMap<String, 
     let context = Context { view, history, threshold: None };
     // If there are too many findings, it is the lesser ones that are left out.
     let mut rules = ALL.to_vec();
-    rules.sort_by_key(|rule| (matches!(rule.check, Check::Replica(_) | Check::Table(_)), std::cmp::Reverse(rule.severity)));
+    rules.sort_by_key(|rule| {
+        (matches!(rule.check, Check::Replica(_) | Check::Table(_)), std::cmp::Reverse(rule.severity))
+    });
     for rule in rules {
         let (settings, cluster) = (settings.get(rule.name), view.cluster());
         let mut verdicts = Verdicts { rule, settings, cluster, evaluation: &mut evaluation, dropped: 0 };

@@ -16,10 +16,10 @@ mod stores;
 mod tests;
 mod zero_copy;
 
-pub use self::evaluate::{Finding, evaluate};
 #[cfg(test)]
 pub use self::evaluate::Evaluation;
-pub use self::replicas::read_only_cause;
+pub use self::evaluate::{Finding, evaluate};
+pub use self::replicas::{may_be_loading, read_only_cause};
 pub use self::rule::Rule;
 pub use self::servers::over_limit;
 use crate::config::RuleSpec;

@@ -2,19 +2,38 @@
 
 use std::time::Duration;
 
-use super::rule::{CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, older_than, rule};
+use super::rule::{
+    CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, older_than, rule,
+};
 use crate::collectors::queue::EntryGroup;
 use crate::history::{Key, WINDOW};
 use crate::text::{count, span};
 use crate::view::{Replica, Sight, Table};
+use crate::watch::Mode;
 
-pub static LAGGING: Rule = rule!(ClickHouseReplicaLagging, Warning, minutes(10), older_than(minutes(5)), Check::Replica(lagging));
-pub static BACKLOG: Rule = rule!(ClickHouseQueueBacklog, Warning, minutes(15), above(100.0), Check::Replica(backlog));
-pub static STUCK: Rule = rule!(ClickHouseQueueStuck, Warning, minutes(5), older_than(minutes(30)), Check::Replica(stuck));
-pub static MUTATION_STUCK: Rule = rule!(ClickHouseMutationStuck, Warning, minutes(5), older_than(minutes(30)), Check::Replica(mutation_stuck));
+pub static LAGGING: Rule =
+    rule!(ClickHouseReplicaLagging, Warning, minutes(10), older_than(minutes(5)), Check::Replica(lagging));
+pub static BACKLOG: Rule =
+    rule!(ClickHouseQueueBacklog, Warning, minutes(15), above(100.0), Check::Replica(backlog));
+pub static STUCK: Rule =
+    rule!(ClickHouseQueueStuck, Warning, minutes(5), older_than(minutes(30)), Check::Replica(stuck));
+pub static MUTATION_STUCK: Rule = rule!(
+    ClickHouseMutationStuck,
+    Warning,
+    minutes(5),
+    older_than(minutes(30)),
+    Check::Replica(mutation_stuck)
+);
 
 fn is_draining(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Option<bool> {
-    Some(context.history.trend(Key::QueueEntries(table.path, replica.name))?.change(WINDOW)? < 0.0)
+    let fall = -context.history.trend(Key::QueueEntries(table.path, replica.name))?.change(WINDOW)?;
+    // A standing queue wavers. A command sees too short a time to ask for more than any fall.
+    let noise = if context.view.setup.mode == Mode::Daemon {
+        f64::from(replica.state?.queue_size) / 50.0
+    } else {
+        0.0
+    };
+    Some(fall > noise.min(50.0))
 }
 
 /// Whether a merge, mutation or fetch of the table has moved on this replica.
@@ -36,7 +55,13 @@ fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
     if closing || is_draining(context, table, replica)? {
         return CLEAR;
     }
-    holds(format!("{} of {} is {} behind and not catching up: run `{}`", replica.name, table.title(), span(delay), table.explain_command()))
+    holds(format!(
+        "{} of {} is {} behind and not catching up: run `{}`",
+        replica.name,
+        table.title(),
+        span(delay),
+        table.explain_command()
+    ))
 }
 
 fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -48,12 +73,19 @@ fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
         return CLEAR;
     }
     let entries = count(entries, "queue entry");
-    holds(format!("{} of {} has {entries}, and they are not draining: run `{}`", replica.name, table.title(), table.explain_command()))
+    holds(format!(
+        "{} of {} has {entries}, and they are not draining: run `{}`",
+        replica.name,
+        table.title(),
+        table.explain_command()
+    ))
 }
 
 fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
     let threshold = context.threshold_duration();
-    if replica.sight == Sight::Missing || u64::from(replica.state?.oldest_entry_seconds) <= threshold.as_secs() {
+    if replica.sight == Sight::Missing
+        || u64::from(replica.state?.oldest_entry_seconds) <= threshold.as_secs()
+    {
         return CLEAR;
     }
     let groups = replica.queue()?.into_iter().flat_map(|queue| &queue.groups);
@@ -67,7 +99,12 @@ fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Ver
     holds_because(cause, format!("{what} ({}): run `{}`", cause.replace('_', " "), table.explain_command()))
 }
 
-fn is_progressing(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>, group: &EntryGroup) -> Option<bool> {
+fn is_progressing(
+    context: &Context<'_>,
+    table: &Table<'_>,
+    replica: &Replica<'_>,
+    group: &EntryGroup,
+) -> Option<bool> {
     let within = context.intervals(WINDOW).min(context.threshold_duration().max(context.intervals(2)));
     let fell = |key| context.history.trend(key)?.fell_within(within);
     let oldest_was_done = fell(Key::OldestEntry(table.path, replica.name))?;
@@ -77,7 +114,11 @@ fn is_progressing(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_
     // With zero-copy, a merge or mutation waits while another replica does the work.
     let zero_copy = replica.settings().and_then(|it| it.remote.as_ref()).is_some_and(|it| it.zero_copy);
     let mut workers = table.replicas.iter().filter(|it| it.name == replica.name || zero_copy);
-    Some(oldest_was_done || is_draining(context, table, replica)? || workers.any(|it| is_working(context, table, it, within)))
+    Some(
+        oldest_was_done
+            || is_draining(context, table, replica)?
+            || workers.any(|it| is_working(context, table, it, within)),
+    )
 }
 
 fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -90,11 +131,16 @@ fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_
     let (age, explain) = (span(Duration::from_secs(mutation.age_seconds)), table.explain_command());
     let what = format!("Mutation {} of {} on {}", mutation.id, table.title(), replica.name);
     if !mutation.fail_reason.is_empty() {
-        return holds_because("failing", format!("{what} keeps failing, {age} after its start: run `{explain}`"));
+        return holds_because(
+            "failing",
+            format!("{what} keeps failing, {age} after its start: run `{explain}`"),
+        );
     }
     let mutates = |it: &Replica<'_>| it.state.is_some_and(|state| state.part_mutations_in_queue > 0);
     let working = table.replicas.iter().any(|it| mutates(it) && is_working(context, table, it, threshold));
-    if working || context.history.trend(Key::MutationPartsLeft(table.path, replica.name))?.fell_within(threshold)? {
+    if working
+        || context.history.trend(Key::MutationPartsLeft(table.path, replica.name))?.fell_within(threshold)?
+    {
         return CLEAR;
     }
     holds_because("no_progress", format!("{what} makes no progress, {age} after its start: run `{explain}`"))

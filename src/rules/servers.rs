@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::Finding;
 use super::evaluate::Verdicts;
-use super::rule::{CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, rule};
+use super::rule::{
+    CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, rule,
+};
 use crate::collectors::Scope;
 use crate::collectors::counters::{ERRORS, ErrorCount, ServerCounters};
 use crate::history::{Key, WINDOW};
@@ -12,18 +14,27 @@ use crate::labels::{CLUSTER, Labels};
 use crate::parse::error_text::store_cause;
 use crate::text::count;
 use crate::view::{DEFAULT_ENSEMBLE, Server, Unseen};
+use crate::watch::Mode;
 
 pub static BLIND: Rule = rule!(ReplwatchBlind, Warning, minutes(10), None, Check::Own(blind));
-pub static NODE_UNREACHABLE: Rule = rule!(ClickHouseNodeUnreachable, Warning, minutes(10), None, Check::Server(node_unreachable));
-pub static CLUSTER_UNREACHABLE: Rule = rule!(ClickHouseClusterUnreachable, Critical, minutes(3), None, Check::Cluster(cluster_unreachable));
-pub static REPLICATION_ERRORS: Rule = rule!(ClickHouseReplicationErrors, Warning, minutes(15), None, Check::Server(replication_errors));
-pub static STORE_ERRORS: Rule = rule!(ClickHouseObjectStoreErrors, Critical, minutes(3), above(0.2), Check::Server(store_errors));
+pub static NODE_UNREACHABLE: Rule =
+    rule!(ClickHouseNodeUnreachable, Warning, minutes(10), None, Check::Server(node_unreachable));
+pub static CLUSTER_UNREACHABLE: Rule =
+    rule!(ClickHouseClusterUnreachable, Critical, minutes(3), None, Check::Cluster(cluster_unreachable));
+pub static REPLICATION_ERRORS: Rule =
+    rule!(ClickHouseReplicationErrors, Warning, minutes(15), None, Check::Server(replication_errors));
+pub static STORE_ERRORS: Rule =
+    rule!(ClickHouseObjectStoreErrors, Critical, minutes(3), above(0.2), Check::Server(store_errors));
 
 /// One finding for each target, however many of its collectors fail.
 fn blind(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     let (view, unseen) = (context.view, context.view.unseen());
     let mut by_target: BTreeMap<&str, Vec<&Unseen>> = BTreeMap::new();
     unseen.iter().for_each(|entry| by_target.entry(&entry.target).or_default().push(entry));
+    // A store whose probe fails has an alert of its own.
+    by_target.retain(|target, _| {
+        view.snapshot.store_probe.current(target).is_none_or(|it| it.failure().is_none())
+    });
     for (target, entries) in by_target {
         let first = entries.iter().find(|entry| !entry.waiting).unwrap_or(&entries[0]);
         let server = matches!(first.scope, Scope::Address | Scope::Server).then_some(target);
@@ -37,8 +48,15 @@ fn blind(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
             if first.waiting {
                 return CANNOT_TELL;
             }
-            let more = if entries.len() > 1 { format!(" and {}", count(entries.len() - 1, "other collector")) } else { String::new() };
-            let summary = format!("Cannot see {target} ({}{more}): {}; run `replwatch doctor`", first.collector, first.message);
+            let more = if entries.len() > 1 {
+                format!(" and {}", count(entries.len() - 1, "other collector"))
+            } else {
+                String::new()
+            };
+            let summary = format!(
+                "Cannot see {target} ({}{more}): {}; run `replwatch doctor`",
+                first.collector, first.message
+            );
             holds_because(first.cause.into(), summary)
         });
     }
@@ -47,7 +65,16 @@ fn blind(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
 /// Blindness that is replwatch's own doing: more of something than it will hold.
 pub fn over_limit(cluster: &str, target: &str, summary: String) -> Finding {
     let (labels, cause) = (Labels::new([(CLUSTER, cluster), ("target", target)]), Some("limit".to_owned()));
-    Finding { rule: &BLIND, severity: BLIND.severity, hold: BLIND.hold, labels, cause, summary, server: None, ensemble: None }
+    Finding {
+        rule: &BLIND,
+        severity: BLIND.severity,
+        hold: BLIND.hold,
+        labels,
+        cause,
+        summary,
+        server: None,
+        ensemble: None,
+    }
 }
 
 fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Verdict {
@@ -55,7 +82,10 @@ fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Verdict {
         return CLEAR;
     }
     let failure = server.failure()?;
-    holds_because(failure.cause.into(), format!("{} does not answer ({failure}): check the host and its log", server.name()))
+    holds_because(
+        failure.cause.into(),
+        format!("{} does not answer ({failure}): check the host and its log", server.name()),
+    )
 }
 
 fn cluster_unreachable(context: &Context<'_>) -> Verdict {
@@ -65,24 +95,48 @@ fn cluster_unreachable(context: &Context<'_>) -> Verdict {
     }
     servers.iter().try_for_each(|server| server.answers().map(drop))?;
     let cluster = context.view.cluster();
-    holds(format!("No server of {cluster} answers ({} tried): check them, and the network from replwatch", servers.len()))
+    holds(format!(
+        "No server of {cluster} answers ({} tried): check them, and the network from replwatch",
+        servers.len()
+    ))
+}
+
+/// Shorter than the inhibition that follows an outage, or the outage's errors would page after it.
+const RISING_INTERVALS: u32 = 8;
+
+/// A daemon that has only just started cannot tell that a counter is flat. A command has to.
+fn rose_within(context: &Context<'_>, key: Key<'_>, intervals: u32) -> Option<bool> {
+    let (trend, span) = (context.history.trend(key)?, context.intervals(intervals));
+    let can_tell = context.view.setup.mode != Mode::Daemon || trend.covers(span);
+    trend.rose_within(span).filter(|&rose| rose || can_tell)
 }
 
 fn replication_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
     let counters = server.read(|it| &it.counters)?;
-    let version = |server: &Server<'_>| context.view.snapshot.server.remembered(server.name()).map(|it| it.version.clone());
-    let versions_differ = context.view.servers.iter().filter_map(version).any(|other| Some(other) != version(&server));
+    let version = |server: &Server<'_>| {
+        context.view.snapshot.server.remembered(server.name()).map(|it| it.version.clone())
+    };
+    let versions_differ =
+        context.view.servers.iter().filter_map(version).any(|other| Some(other) != version(&server));
     let counts = |name: &str, error: &ErrorCount| match name {
         "CHECKSUM_DOESNT_MATCH" => !versions_differ,
         // "Node exists" and "Bad version" are how replicas settle races.
-        "KEEPER_EXCEPTION" => !["Node exists", "No node", "Bad version", "Not empty"].iter().any(|it| error.last_message.contains(it)),
+        "KEEPER_EXCEPTION" => !["Node exists", "No node", "Bad version", "Not empty"]
+            .iter()
+            .any(|it| error.last_message.contains(it)),
         _ => true,
     };
     for name in ERRORS {
-        let Some(error) = counters.errors.get(name).filter(|error| error.count > 0 && counts(name, error)) else { continue };
-        if context.history.trend(Key::Errors(server.name(), name))?.rose_within(context.intervals(WINDOW))? {
+        let Some(error) = counters.errors.get(name).filter(|error| error.count > 0 && counts(name, error))
+        else {
+            continue;
+        };
+        if rose_within(context, Key::Errors(server.name(), name), RISING_INTERVALS)? {
             let (server, so_far) = (server.name(), error.count);
-            return holds_because(name, format!("{name} keeps rising on {server} ({so_far} so far): see system.errors there"));
+            return holds_because(
+                name,
+                format!("{name} keeps rising on {server} ({so_far} so far): see system.errors there"),
+            );
         }
     }
     CLEAR
@@ -96,16 +150,24 @@ fn store_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
     let recent = |key| context.history.trend(key)?.change(RECENT_INTERVALS);
     let mut verdict = hdfs_errors(context, name, counters);
     for operation in ["write", "read"] {
-        let (requests, failures) = (recent(Key::StoreRequests(name, operation))?, recent(Key::StoreFailures(name, operation))?);
+        let (requests, failures) =
+            (recent(Key::StoreRequests(name, operation))?, recent(Key::StoreFailures(name, operation))?);
         let share = (failures / requests.max(1.0)).min(1.0);
         if failures > 1.0 && share > context.threshold_number() {
             let throttled = recent(Key::StoreThrottled(name, operation))? * 2.0 > failures;
             let cause = if throttled { "throttled" } else { s3_cause(context, counters) };
             let percent = share * 100.0;
-            return holds_because(cause, format!("{percent:.0}% of {name}'s S3 {operation}s fail ({cause}): check its disk's credentials and the store"));
+            return holds_because(
+                cause,
+                format!(
+                    "{percent:.0}% of {name}'s S3 {operation}s fail ({cause}): check its disk's credentials and the store"
+                ),
+            );
         }
         // Without requests, nothing shows that the store is well again.
-        let failed_lately = context.history.trend(Key::StoreFailures(name, operation))?.rose_within(context.intervals(WINDOW))?;
+        let has_failed = counters.store.get(operation).is_some_and(|it| it.failed > 0);
+        let failed_lately =
+            has_failed && rose_within(context, Key::StoreFailures(name, operation), WINDOW) != Some(false);
         if requests < 2.0 && failed_lately && !matches!(verdict, Some(super::rule::Answer::Holds(_))) {
             verdict = CANNOT_TELL;
         }
@@ -114,18 +176,30 @@ fn store_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
 }
 
 fn s3_cause(context: &Context<'_>, counters: &ServerCounters) -> &'static str {
-    let is_fresh = |error: &&ErrorCount| error.last_seconds_ago <= context.intervals(WINDOW).as_secs().max(60);
+    let is_fresh =
+        |error: &&ErrorCount| error.last_seconds_ago <= context.intervals(WINDOW).as_secs().max(60);
     // Requests that are still being retried have raised nothing yet, and only connection errors are retried.
-    counters.errors.get("S3_ERROR").filter(is_fresh).filter(|it| it.count > 0).map_or("unreachable", |it| store_cause(&it.last_message))
+    counters
+        .errors
+        .get("S3_ERROR")
+        .filter(is_fresh)
+        .filter(|it| it.count > 0)
+        .map_or("unreachable", |it| store_cause(&it.last_message))
 }
 
 /// HDFS disks count no requests, so only their errors can be watched.
 fn hdfs_errors(context: &Context<'_>, server: &str, counters: &ServerCounters) -> Verdict {
-    let has_remote_disk = context.view.snapshot.settings.remembered(server).is_none_or(|it| !it.remote_disks.is_empty());
+    let has_remote_disk =
+        context.view.snapshot.settings.remembered(server).is_none_or(|it| !it.remote_disks.is_empty());
     for (name, error) in counters.hdfs_errors().filter(|(_, error)| has_remote_disk && error.count > 0) {
         if context.history.trend(Key::Errors(server, name))?.change(RECENT_INTERVALS)? > 1.0 {
             let cause = store_cause(&error.last_message);
-            return holds_because(cause, format!("{server}'s requests to HDFS keep failing ({cause}): see {name} in system.errors there"));
+            return holds_because(
+                cause,
+                format!(
+                    "{server}'s requests to HDFS keep failing ({cause}): see {name} in system.errors there"
+                ),
+            );
         }
     }
     CLEAR

@@ -22,7 +22,9 @@ pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>])
             add_znodes(table, read, reading.health.is_up(), snapshot, servers);
         }
     }
-    let watched = |table: &Table<'_>| !table.replicas.is_empty() && setup.cluster.tables.allows(table.database, table.name);
+    let watched = |table: &Table<'_>| {
+        !table.replicas.is_empty() && setup.cluster.tables.allows(table.database, table.name)
+    };
     let mut tables: Vec<_> = tables.into_values().filter(watched).collect();
     tables.iter_mut().for_each(|table| table.replicas.sort_by_key(|replica| replica.name));
     tables.sort_unstable_by_key(|table| (table.database, table.name, table.path, table.ensemble));
@@ -37,7 +39,8 @@ fn empty<'a>(ensemble: &'a str, path: &'a str, database: &'a str, name: &'a str)
 fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Server<'a>) {
     let is_current = server.replicas().is_some();
     for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|it| &it.replicas) {
-        let (ensemble, path) = (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
+        let (ensemble, path) =
+            (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
         let table = tables.entry((ensemble, path));
         let table = table.or_insert_with(|| empty(ensemble, path, &state.database, &state.table));
         let replica = Replica {
@@ -50,11 +53,14 @@ fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Serve
             },
             state: is_current.then_some(state),
             local_name: (&state.database, &state.table),
+            was_read_only: !state.is_writable(),
             znodes: None,
         };
         match table.replicas.iter_mut().find(|other| other.name == replica.name) {
             // The replica has moved to another server.
             Some(other) if other.state.is_none() && is_current => *other = replica,
+            // Two servers claim one replica, and the one that lost must not go unnoticed.
+            Some(other) if replica.sight == Sight::ReadOnly => *other = replica,
             Some(_) => {}
             None => table.replicas.push(replica),
         }
@@ -83,11 +89,11 @@ fn add_znodes<'a>(
         };
         let replica = &mut table.replicas[index];
         replica.znodes = Some(znodes).filter(|it| trusted && it.sight == replica.sight);
-        // A dead server's memory of a replica that has since been dropped.
-        if replica.state.is_none() && !znodes.registered && znodes.sight != Sight::Writable {
-            table.replicas.remove(index);
-        }
     }
+    // A dead server's memory of a replica that has since been dropped. One that was read-only may have
+    // been so for want of znodes, which its absence does not cure.
+    let may_exist = |name| read.replicas.iter().any(|it| it.name == name && (it.registered || it.misses > 0));
+    table.replicas.retain(|it| it.state.is_some() || it.was_read_only || may_exist(it.name));
 }
 
 /// A registered replica that no server lists. `None` if its table was dropped and its znodes will follow.
@@ -101,17 +107,28 @@ fn unlisted<'a>(
     // Shards may use the same replica names.
     let could_hold = |server: &&Server<'a>| {
         server.macro_value("replica") == Some(&znodes.name)
-            && peers().all(|peer| peer.name() != server.name() && peer.macro_value("shard") == server.macro_value("shard"))
+            && peers().all(|peer| {
+                peer.name() != server.name() && peer.macro_value("shard") == server.macro_value("shard")
+            })
     };
     let remembered = servers.iter().find(|server| Some(server.name()) == znodes.server.as_deref());
     let server = remembered.or_else(|| servers.iter().find(could_hold)).copied();
-    let dropped = |server: Server<'a>| Some(server.settings()?.dropped.get(table.database, table.name)?);
+    let dropped = |server: Server<'a>| server.settings()?.dropped.get(table.database, table.name);
     if server.and_then(dropped).is_some() {
         return None;
     }
     let lists_all = |server: Server<'a>| {
-        server.replicas().is_some() && snapshot.server.current(server.name()).is_some_and(|it| it.hidden_scopes.is_empty())
+        server.replicas().is_some()
+            && snapshot.server.current(server.name()).is_some_and(|it| it.hidden_scopes.is_empty())
     };
     let sight = if server.is_some_and(lists_all) { Sight::Missing } else { Sight::Unseen };
-    Some(Replica { name: &znodes.name, server, sight, state: None, local_name: (table.database, table.name), znodes: None })
+    Some(Replica {
+        name: &znodes.name,
+        server,
+        sight,
+        state: None,
+        was_read_only: false,
+        local_name: (table.database, table.name),
+        znodes: None,
+    })
 }

@@ -45,7 +45,8 @@ pub struct Unseen {
 impl<'a> View<'a> {
     pub fn new(setup: &'a Setup, snapshot: &'a Snapshot, now: Now) -> Self {
         let servers: Vec<_> = snapshot.servers().collect();
-        let mut skews: Vec<i64> = servers.iter().filter_map(|it| Some(it.info()?.clock_skew_seconds)).collect();
+        let mut skews: Vec<i64> =
+            servers.iter().filter_map(|it| Some(it.info()?.clock_skew_seconds)).collect();
         skews.push(0);
         skews.sort_unstable();
         // Whole seconds are all that a server tells, so a small skew is noise.
@@ -106,9 +107,9 @@ impl<'a> View<'a> {
         unseen.collect()
     }
 
-    /// What a command reports if its deadline came before the end of its second sample.
-    pub fn cut_short(&self) -> Unseen {
-        let (cluster, message) = (self.cluster().to_owned(), "the deadline came before the second sample ended".to_owned());
+    /// What a command reports where the daemon would wait and see.
+    pub fn too_early(&self, message: String) -> Unseen {
+        let cluster = self.cluster().to_owned();
         let (collector, cause, scope) = ("check", Cause::Timeout, Scope::Cluster);
         Unseen { target: cluster.clone(), cluster, collector, cause, message, scope, waiting: true }
     }

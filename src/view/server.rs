@@ -77,9 +77,13 @@ impl Snapshot {
         // Servers restored from one image share a UUID, but not their macros.
         let identity = move |address: &Address| {
             let info = self.server.remembered(&address.name)?;
-            Some((uuid(address).filter(|uuid| !uuid.is_empty() && !uuid.starts_with("00000000-"))?, &info.macros))
+            Some((
+                uuid(address).filter(|uuid| !uuid.is_empty() && !uuid.starts_with("00000000-"))?,
+                &info.macros,
+            ))
         };
-        let rank = |(index, address): (usize, &Address)| (self.server.current(&address.name).is_none(), index);
+        let rank =
+            |(index, address): (usize, &Address)| (self.server.current(&address.name).is_none(), index);
         let mut ranked: Vec<_> = addresses.iter().enumerate().collect();
         ranked.sort_by_key(|&entry| rank(entry));
         let mut seen = BTreeSet::new();
@@ -112,7 +116,8 @@ impl Snapshot {
     pub fn ensembles<'a>(&'a self, setup: &'a Setup) -> BTreeSet<&'a str> {
         let mut ensembles: BTreeSet<&str> = setup.members().map(|(ensemble, _)| ensemble).collect();
         for server in self.servers().map(Server::name) {
-            let of_tables = self.replicas.remembered(server).into_iter().flat_map(|it| it.any_writable.keys());
+            let of_tables =
+                self.replicas.remembered(server).into_iter().flat_map(|it| it.any_writable.keys());
             let of_sessions = self.sessions.remembered(server).into_iter().flat_map(|it| it.keys());
             ensembles.extend(of_tables.chain(of_sessions).map(|name| self.ensemble_of(server, name)));
         }

@@ -38,6 +38,8 @@ pub struct Replica<'a> {
     pub sight: Sight,
     /// Set for a writable or read-only replica.
     pub state: Option<&'a ReplicaState>,
+    /// When its server last listed it.
+    pub was_read_only: bool,
     /// The table's name on this replica's server, which need not be its name on the others.
     pub local_name: (&'a str, &'a str),
     /// Set if they were read while the replica looked as it does now.
@@ -91,7 +93,8 @@ impl<'a> Table<'a> {
     /// Each leader trims the log by its own setting, so the smallest counts.
     pub fn log_limit(&self) -> Option<u64> {
         let limit = |leaders_only: bool| {
-            let leads = |replica: &&Replica<'a>| !leaders_only || replica.state.is_some_and(|it| it.is_leader);
+            let leads =
+                |replica: &&Replica<'a>| !leaders_only || replica.state.is_some_and(|it| it.is_leader);
             self.replicas.iter().filter(leads).filter_map(|replica| replica.settings()?.log_limit).min()
         };
         limit(true).or_else(|| limit(false))
@@ -118,7 +121,9 @@ impl<'a> Table<'a> {
             let behind = self.entries_behind(replica).zip(self.log_limit());
             replica.sight == Sight::Writable && behind.is_some_and(|(behind, limit)| behind > limit)
         };
-        self.replicas.iter().any(|replica| self.metadata_is_behind(replica) == Some(true) || pins_log(replica))
+        self.replicas
+            .iter()
+            .any(|replica| self.metadata_is_behind(replica) == Some(true) || pins_log(replica))
     }
 }
 
@@ -137,7 +142,10 @@ impl<'a> Replica<'a> {
     }
 
     /// What a collector read of this replica. The outer `None` is unknown, the inner one is "nothing".
-    pub fn read<T>(&self, collector: impl FnOnce(&'a Snapshot) -> &'a Readings<ByTable<T>>) -> Option<Option<&'a T>> {
+    pub fn read<T>(
+        &self,
+        collector: impl FnOnce(&'a Snapshot) -> &'a Readings<ByTable<T>>,
+    ) -> Option<Option<&'a T>> {
         self.state?;
         Some(self.server?.read(collector)?.get(self.local_name.0, self.local_name.1))
     }

@@ -76,14 +76,24 @@ impl Parts {
     }
 
     /// With `only`, just those parts, but wherever they are. Without, all that `system.parts` has.
-    pub async fn read(host: &Host, replica: &HostedReplica, only: Option<&HashSet<String>>) -> Result<Self, Failure> {
+    pub async fn read(
+        host: &Host,
+        replica: &HostedReplica,
+        only: Option<&HashSet<String>>,
+    ) -> Result<Self, Failure> {
         let mut found = Self::default();
         let visit = |row: Row| {
             match row.hold {
                 None => found.writable_for_seconds = Some(row.bytes),
                 Some(hold) => {
-                    let names = part_name::originals(&row.part).take(if hold == Hold::Detached { usize::MAX } else { 1 });
-                    names.filter(|name| only.is_none_or(|it| it.contains(*name))).for_each(|name| found.add(name, hold, &row));
+                    let names = part_name::originals(&row.part).take(if hold == Hold::Detached {
+                        usize::MAX
+                    } else {
+                        1
+                    });
+                    names
+                        .filter(|name| only.is_none_or(|it| it.contains(*name)))
+                        .for_each(|name| found.add(name, hold, &row));
                 }
             }
             Ok(())
@@ -93,7 +103,12 @@ impl Parts {
     }
 
     fn add(&mut self, name: &str, hold: Hold, row: &Row) {
-        let part = self.parts.entry(hash(name)).or_insert(Part { hold, needs_lock: false, bytes: None, work_bytes: None });
+        let part = self.parts.entry(hash(name)).or_insert(Part {
+            hold,
+            needs_lock: false,
+            bytes: None,
+            work_bytes: None,
+        });
         part.hold = part.hold.min(hold);
         part.needs_lock |= row.needs_lock;
         match hold {
@@ -105,7 +120,8 @@ impl Parts {
 }
 
 fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
-    let of_table = format!("WHERE database = {} AND table = {}", literal(&replica.database), literal(&replica.table));
+    let of_table =
+        format!("WHERE database = {} AND table = {}", literal(&replica.database), literal(&replica.table));
     // Parts that are being deleted show only if `_state` is selected.
     let mut sql = format!(
         "SELECT name AS part, toNullable(multiIf(active, 'Active', _state = 'Outdated', 'Outdated', \
@@ -124,7 +140,9 @@ fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
     ];
     for (table, name, hold, bytes) in elsewhere {
         if everywhere && host.connection.info.schema.has_table(table) {
-            sql += &format!(" UNION ALL SELECT {name}, '{hold}', 0, toUInt64({bytes}) FROM system.{table} {of_table}");
+            sql += &format!(
+                " UNION ALL SELECT {name}, '{hold}', 0, toUInt64({bytes}) FROM system.{table} {of_table}"
+            );
         }
     }
     sql

@@ -6,9 +6,10 @@ use super::evidence::{Hold, Parts};
 use super::inventory::{Directory, Inventory, Subtree};
 use super::{Lock, TableLocks, Verdict};
 use crate::failure::{Cause, Failure};
+use crate::limits;
 use crate::parse::lock_path::EXCLUSIVE_LOCK;
 use crate::sources::keeper::Znodes;
-use crate::watch::{Mode, Poll};
+use crate::watch::{Mode, Poll, Setup};
 
 const PARTS_AT_A_TIME: usize = 5000;
 /// Of the locks that are only counted in an alert or a metric, the daemon keeps this many for each table.
@@ -54,21 +55,26 @@ pub struct FirstReading<'a> {
     pub exclusive: Vec<(String, String)>,
     pub failure: Option<Failure>,
     lists_all: bool,
+    /// It may be another cluster's, so it can never alert, and the daemon only counts its locks.
+    may_be_foreign: bool,
 }
 
-/// `None` if the subtree has more than `room` doubtful locks.
+/// Doubtful locks past `room` are left unjudged, which is a gap in the scan.
 pub async fn read<'a>(
     poll: Poll<'_>,
     znodes: &Znodes,
     inventory: &Inventory,
     subtree: &'a Subtree,
     room: usize,
-) -> Result<Option<FirstReading<'a>>, Failure> {
-    let replica_paths: Vec<String> = subtree.owners.iter().map(|owner| format!("{}/replicas", owner.path)).collect();
-    let mut reading = FirstReading::new(inventory, subtree, znodes.list(&replica_paths).await?, poll.setup.mode);
+) -> Result<FirstReading<'a>, Failure> {
+    let replica_paths: Vec<String> =
+        subtree.owners.iter().map(|owner| format!("{}/replicas", owner.path)).collect();
+    let mut reading = FirstReading::new(inventory, subtree, znodes.list(&replica_paths).await?, poll.setup);
     // Parts that are read before the locks can only clear a lock, or put it up for the second reading.
-    let reads: Vec<_> = subtree.replicas().map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, None)).collect();
-    let parts: Vec<Option<Parts>> = join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
+    let reads: Vec<_> =
+        subtree.replicas().map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, None)).collect();
+    let parts: Vec<Option<Parts>> =
+        join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
     for directory in &subtree.directories {
         let names = znodes.children(&directory.path).await?;
@@ -84,40 +90,58 @@ pub async fn read<'a>(
                     reading.find_unprotected(of_part, &parts);
                 }
             }
-            if reading.doubts() > room {
-                return Ok(None);
+            if reading.partless.len() > room || reading.unprotected.len() > limits::DOUBTFUL_LOCKS {
+                reading.partless.truncate(room);
+                reading.unprotected.truncate(limits::DOUBTFUL_LOCKS);
+                reading.failure = Some(Failure::limit("locks that no part explains", limits::DOUBTFUL_LOCKS));
             }
         }
     }
-    Ok(Some(reading))
+    Ok(reading)
 }
 
 impl<'a> FirstReading<'a> {
-    fn new(inventory: &Inventory, subtree: &'a Subtree, registered: Vec<Vec<String>>, mode: Mode) -> Self {
-        let mut reports: Vec<TableLocks> = subtree.owners.iter().map(|owner| owner.blank_report(inventory)).collect();
+    fn new(inventory: &Inventory, subtree: &'a Subtree, registered: Vec<Vec<String>>, setup: &Setup) -> Self {
+        let mut reports: Vec<TableLocks> =
+            subtree.owners.iter().map(|owner| owner.blank_report(inventory)).collect();
         if reports.is_empty() {
             let path = subtree.directories.first().map(|it| it.path.clone()).unwrap_or_default();
             let (table, sees_frozen_parts) = (subtree.shared_id.clone(), inventory.sees_frozen_parts());
             reports.push(TableLocks { table, path, sees_frozen_parts, ..TableLocks::default() });
         }
         let (partless, unprotected, exclusive) = Default::default();
-        let lists_all = mode != Mode::Daemon;
-        Self { subtree, reports, registered, partless, unprotected, exclusive, failure: None, lists_all }
-    }
-
-    pub fn doubts(&self) -> usize {
-        self.partless.len() + self.unprotected.len()
+        let lists_all = setup.mode != Mode::Daemon;
+        let may_be_foreign = subtree.owners.is_empty() && !setup.cluster.zero_copy.exclusive_root;
+        Self {
+            subtree,
+            reports,
+            registered,
+            partless,
+            unprotected,
+            exclusive,
+            failure: None,
+            lists_all,
+            may_be_foreign,
+        }
     }
 
     /// A server that went down is reported as such. Any other failure is a gap in the scan.
     pub fn keep<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
-        result.map_err(|failure| self.failure = Some(failure).filter(|it| it.cause != Cause::Unreachable).or(self.failure.take())).ok()
+        result
+            .map_err(|failure| {
+                self.failure =
+                    Some(failure).filter(|it| it.cause != Cause::Unreachable).or(self.failure.take())
+            })
+            .ok()
     }
 
     pub fn note_unread(&mut self, parts: &[Option<Parts>]) {
         for (owner, (report, names)) in self.reports.iter_mut().zip(&self.registered).enumerate() {
             let was_read = |name: &String| {
-                self.subtree.replicas().zip(parts).any(|((of, it), parts)| of == owner && it.name == *name && parts.is_some())
+                self.subtree
+                    .replicas()
+                    .zip(parts)
+                    .any(|((of, it), parts)| of == owner && it.name == *name && parts.is_some())
             };
             let newly = names.iter().filter(|name| !was_read(name) && !report.unread_replicas.contains(name));
             report.unread_replicas.extend(newly.cloned().collect::<Vec<_>>());
@@ -135,7 +159,12 @@ impl<'a> FirstReading<'a> {
         report.listed.extend(wanted.then_some(lock));
     }
 
-    async fn objects_of(&mut self, znodes: &Znodes, directory: &Directory, parts: &[String]) -> Result<Vec<Object>, Failure> {
+    async fn objects_of(
+        &mut self,
+        znodes: &Znodes,
+        directory: &Directory,
+        parts: &[String],
+    ) -> Result<Vec<Object>, Failure> {
         let paths: Vec<String> = parts.iter().map(|part| format!("{}/{part}", directory.path)).collect();
         let mut objects = Vec::new();
         for ((part, path), ids) in parts.iter().zip(&paths).zip(znodes.list(&paths).await?) {
@@ -151,9 +180,13 @@ impl<'a> FirstReading<'a> {
     }
 
     fn sort_locks(&mut self, of_part: &[(Object, Vec<String>)], parts: &[Option<Parts>]) {
-        for (object, holder) in of_part.iter().flat_map(|(object, holders)| holders.iter().map(move |it| (object, it))) {
-            let namesakes = self.subtree.replicas().zip(parts).filter(|((_, replica), _)| replica.name == *holder);
-            let holds = namesakes.filter_map(|((owner, _), parts)| Some((parts.as_ref()?.get(&object.part)?.hold, owner)));
+        for (object, holder) in
+            of_part.iter().flat_map(|(object, holders)| holders.iter().map(move |it| (object, it)))
+        {
+            let namesakes =
+                self.subtree.replicas().zip(parts).filter(|((_, replica), _)| replica.name == *holder);
+            let holds = namesakes
+                .filter_map(|((owner, _), parts)| Some((parts.as_ref()?.get(&object.part)?.hold, owner)));
             let held = holds.min();
             let unread = self.reports.iter().position(|report| report.unread_replicas.contains(holder));
             let registered = self.registered.iter().position(|names| names.contains(holder));
@@ -161,9 +194,20 @@ impl<'a> FirstReading<'a> {
             self.reports[report].total += 1;
             match held {
                 Some((Hold::Active, _)) => {}
-                Some((hold, _)) => self.list(report, object.lock(holder, Verdict::InUse, hold.reason().to_owned())),
+                Some((hold, _)) => {
+                    self.list(report, object.lock(holder, Verdict::InUse, hold.reason().to_owned()))
+                }
+                None if self.may_be_foreign && !self.lists_all => {
+                    self.list(
+                        report,
+                        object.lock(holder, Verdict::Unexplained, super::verdict::NO_TABLE.to_owned()),
+                    );
+                }
                 None if unread.is_some() => {
-                    self.list(report, object.lock(holder, Verdict::Unexplained, super::verdict::unread_holder(holder)));
+                    self.list(
+                        report,
+                        object.lock(holder, Verdict::Unexplained, super::verdict::unread_holder(holder)),
+                    );
                 }
                 None => self.partless.push((report, object.lock(holder, Verdict::Suspect, String::new()))),
             }
@@ -173,8 +217,11 @@ impl<'a> FirstReading<'a> {
     /// By names alone. Only the second reading shows which object a replica really uses.
     fn find_unprotected(&mut self, of_part: &[(Object, Vec<String>)], parts: &[Option<Parts>]) {
         let Some((first, _)) = of_part.first() else { return };
-        let needs_lock = |parts: &Option<Parts>| parts.as_ref().and_then(|it| it.get(&first.part)).is_some_and(|it| it.needs_lock);
-        let users = || self.subtree.replicas().zip(parts).enumerate().filter(|(_, (_, parts))| needs_lock(parts));
+        let needs_lock = |parts: &Option<Parts>| {
+            parts.as_ref().and_then(|it| it.get(&first.part)).is_some_and(|it| it.needs_lock)
+        };
+        let users =
+            || self.subtree.replicas().zip(parts).enumerate().filter(|(_, (_, parts))| needs_lock(parts));
         let mut found = Vec::new();
         for (index, ((_, replica), _)) in users() {
             let name = &replica.name;

@@ -56,21 +56,18 @@ impl Collector for LockScan {
         }
         let znodes = poll.znodes(poll.target);
         let inventory = Inventory::read(poll, &znodes).await?;
-        let (mut readings, mut room, mut gap) = (Vec::new(), limits::DOUBTFUL_LOCKS, inventory.gap.clone());
+        let (mut readings, mut room) = (Vec::new(), limits::DOUBTFUL_LOCKS);
         poll.watch.progress.set_length(inventory.subtrees.len() as u64);
         for (index, subtree) in inventory.subtrees.iter().enumerate() {
             poll.watch.progress.set_position(index as u64);
-            let in_focus = |(_, replica): (_, &HostedReplica)| poll.watch.is_in_focus(&replica.database, &replica.table);
+            let in_focus =
+                |(_, replica): (_, &HostedReplica)| poll.watch.is_in_focus(&replica.database, &replica.table);
             if !poll.watch.is_in_focus("", &subtree.shared_id) && !subtree.replicas().any(in_focus) {
                 continue;
             }
-            match first_reading::read(poll, &znodes, &inventory, subtree, room).await? {
-                Some(reading) => {
-                    room = room.saturating_sub(reading.doubts());
-                    readings.push(reading);
-                }
-                None => gap = Some(Failure::limit("locks that no part explains", limits::DOUBTFUL_LOCKS)),
-            }
+            let reading = first_reading::read(poll, &znodes, &inventory, subtree, room).await?;
+            room = room.saturating_sub(reading.partless.len());
+            readings.push(reading);
         }
         poll.watch.progress.set_message("locks: reading the suspects again");
         let (mut tables, unread) = second_reading::read(poll, &znodes, &inventory, readings).await?;
@@ -79,6 +76,6 @@ impl Collector for LockScan {
         tables.retain(|it| it.database.is_empty() || filter.allows(&it.database, &it.table));
         tables.sort_by(|a, b| a.labels().cmp(&b.labels()));
         let read_everything = inventory.unread_servers.is_empty();
-        Ok(Scan { at: Moment::now(), tables, read_everything, gap: gap.or(unread) })
+        Ok(Scan { at: Moment::now(), tables, read_everything, gap: inventory.gap.or(unread) })
     }
 }

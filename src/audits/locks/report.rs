@@ -117,7 +117,8 @@ impl Scan {
     /// A suspect is stale after `grace`. A command has no such history, so it takes the znode's age and two scans.
     pub fn verdict(&self, lock: &Lock, view: &View<'_>, history: &History) -> Verdict {
         let grace = view.setup.cluster.zero_copy.grace;
-        let since = history.suspect_since(&lock.path, lock.czxid).filter(|_| lock.verdict == Verdict::Suspect);
+        let since =
+            history.suspect_since(&lock.path, lock.czxid).filter(|_| lock.verdict == Verdict::Suspect);
         let suspect_for = since.map_or(Duration::ZERO, |since| self.at.since(since));
         let long_enough = match view.setup.mode {
             Mode::Daemon => suspect_for >= grace,

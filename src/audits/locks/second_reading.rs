@@ -29,7 +29,8 @@ pub async fn read(
     let mut tables = Vec::new();
     for mut reading in readings {
         let lock_paths: Vec<String> = reading.partless.iter().map(|(_, lock)| lock.path.clone()).collect();
-        let object_paths: Vec<String> = reading.unprotected.iter().map(|(_, object)| object.path.clone()).collect();
+        let object_paths: Vec<String> =
+            reading.unprotected.iter().map(|(_, object)| object.path.clone()).collect();
         let exclusive_paths: Vec<String> = reading.exclusive.iter().map(|(path, _)| path.clone()).collect();
         if lock_paths.len() + object_paths.len() + exclusive_paths.len() > 0 {
             let (leaves, holders) = (znodes.get(&lock_paths).await?, znodes.list(&object_paths).await?);
@@ -51,33 +52,49 @@ pub async fn read(
 async fn read_parts(inventory: &Inventory, reading: &mut FirstReading<'_>) -> Vec<Option<Parts>> {
     let partless = reading.partless.iter().map(|(_, lock)| &lock.part);
     let unprotected = reading.unprotected.iter().map(|(_, object)| &object.part);
-    let names: HashSet<String> = partless.chain(unprotected).chain(reading.exclusive.iter().map(|it| &it.1)).cloned().collect();
+    let names: HashSet<String> =
+        partless.chain(unprotected).chain(reading.exclusive.iter().map(|it| &it.1)).cloned().collect();
     if names.is_empty() {
         return Vec::new();
     }
     let replicas = reading.subtree.replicas();
-    let reads: Vec<_> = replicas.map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, Some(&names))).collect();
+    let reads: Vec<_> =
+        replicas.map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, Some(&names))).collect();
     let parts: Vec<_> = join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
     parts
 }
 
 /// Takes out the locks whose holder has the part after all and, given their znodes, those that are gone.
-fn release_explained(reading: &mut FirstReading<'_>, parts: &[Option<Parts>], leaves: Option<Vec<Option<Znode>>>) {
+fn release_explained(
+    reading: &mut FirstReading<'_>,
+    parts: &[Option<Parts>],
+    leaves: Option<Vec<Option<Znode>>>,
+) {
     let mut leaves = leaves.map(Vec::into_iter);
     for (report, mut lock) in std::mem::take(&mut reading.partless) {
         let mut in_use = None;
         if let Some(leaf) = leaves.as_mut().and_then(Iterator::next) {
             let Some(leaf) = leaf else { continue };
-            (lock.czxid, lock.version, lock.created_unix_millis) = (leaf.czxid, leaf.version, leaf.created_unix_millis);
+            (lock.czxid, lock.version, lock.created_unix_millis) =
+                (leaf.czxid, leaf.version, leaf.created_unix_millis);
             in_use = leaf.ephemeral.then_some("the lock is temporary: the part is being fetched or written");
         }
-        let having = || reading.subtree.replicas().zip(parts).filter_map(|((_, it), parts)| Some((it, parts.as_ref()?.get(&lock.part)?)));
+        let having = || {
+            reading
+                .subtree
+                .replicas()
+                .zip(parts)
+                .filter_map(|((_, it), parts)| Some((it, parts.as_ref()?.get(&lock.part)?)))
+        };
         lock.pinned_bytes = having().find_map(|(_, part)| part.bytes);
-        let hold = having().filter(|(replica, _)| replica.name == lock.holder).map(|(_, part)| part.hold).min();
+        let hold =
+            having().filter(|(replica, _)| replica.name == lock.holder).map(|(_, part)| part.hold).min();
         match hold.map(|hold| hold.reason()).or(in_use) {
             Some(_) if hold == Some(Hold::Active) => {}
-            Some(reason) => reading.list(report, Lock { verdict: Verdict::InUse, reason: reason.to_owned(), ..lock }),
+            Some(reason) => {
+                reading.list(report, Lock { verdict: Verdict::InUse, reason: reason.to_owned(), ..lock })
+            }
             None => reading.partless.push((report, lock)),
         }
     }
@@ -92,16 +109,29 @@ fn hosts_of(holder: &str, reading: &FirstReading<'_>, inventory: &Inventory) -> 
 }
 
 /// By host. A host that no doubt concerns is not asked.
-async fn read_references(inventory: &Inventory, readings: &[FirstReading<'_>]) -> (Vec<Option<References>>, Option<Failure>) {
+async fn read_references(
+    inventory: &Inventory,
+    readings: &[FirstReading<'_>],
+) -> (Vec<Option<References>>, Option<Failure>) {
     let (mut tails, mut concerned) = (HashSet::new(), BTreeSet::new());
     for reading in readings {
         let holders: BTreeSet<&str> = reading.partless.iter().map(|(_, lock)| lock.holder.as_str()).collect();
         concerned.extend(holders.iter().flat_map(|holder| hosts_of(holder, reading, inventory)));
-        concerned.extend(reading.unprotected.iter().filter_map(|(index, _)| Some(reading.subtree.replicas().nth(*index)?.1.host)));
-        let ids = reading.partless.iter().map(|it| &it.1.object_id).chain(reading.unprotected.iter().map(|it| &it.1.id));
+        concerned.extend(
+            reading
+                .unprotected
+                .iter()
+                .filter_map(|(index, _)| Some(reading.subtree.replicas().nth(*index)?.1.host)),
+        );
+        let ids = reading
+            .partless
+            .iter()
+            .map(|it| &it.1.object_id)
+            .chain(reading.unprotected.iter().map(|it| &it.1.id));
         tails.extend(ids.map(|id| object_tail(id).to_owned()));
     }
-    let reads: Vec<_> = concerned.iter().map(|&host| References::read(&inventory.hosts[host], &tails)).collect();
+    let reads: Vec<_> =
+        concerned.iter().map(|&host| References::read(&inventory.hosts[host], &tails)).collect();
     let (mut references, mut gap): (Vec<_>, _) = (inventory.hosts.iter().map(|_| None).collect(), None);
     for (&host, result) in concerned.iter().zip(join_all(reads).await) {
         match result {
@@ -139,17 +169,24 @@ impl Audit<'_> {
         let has_table = !reading.subtree.owners.is_empty();
         let young = |seconds: u64| std::time::Duration::from_secs(seconds) < config.grace;
         let is_holders = |&host: &usize| {
-            own().any(|(it, _)| it.host == host) || inventory.hosts[host].connection.info.macros.get("replica") == Some(holder)
+            own().any(|(it, _)| it.host == host)
+                || inventory.hosts[host].connection.info.macros.get("replica") == Some(holder)
         };
         Facts {
             holder,
             has_table,
             exclusive_root: config.exclusive_root,
-            referred_from: references().flatten().flat_map(|it| it.directories(&lock.object_id)).next().map(String::as_str),
+            referred_from: references()
+                .flatten()
+                .flat_map(|it| it.directories(&lock.object_id))
+                .next()
+                .map(String::as_str),
             references_unread: references().any(|it| it.is_none()),
             registered: reading.registered.iter().any(|names| names.contains(holder)),
-            unread: reading.reports.iter().any(|it| it.unread_replicas.contains(holder)) || own().any(|it| it.1.is_none()),
-            read_only: own().any(|(_, parts)| parts.as_ref().is_some_and(|it| it.writable_for_seconds.is_none())),
+            unread: reading.reports.iter().any(|it| it.unread_replicas.contains(holder))
+                || own().any(|it| it.1.is_none()),
+            read_only: own()
+                .any(|(_, parts)| parts.as_ref().is_some_and(|it| it.writable_for_seconds.is_none())),
             started_lately: match has_table {
                 true => own().filter_map(|(_, parts)| parts.as_ref()?.writable_for_seconds).any(young),
                 false => inventory.hosts.iter().any(|host| young(host.connection.info.uptime_seconds)),
@@ -160,7 +197,10 @@ impl Audit<'_> {
             },
             sees_frozen_parts: inventory.sees_frozen_parts() && hosts.iter().any(is_holders),
             unread_shard: inventory.unread_shards.first().map(String::as_str),
-            unread_server: inventory.unread_servers.first().map(String::as_str),
+            unread_server: inventory.unread_servers.first().map(String::as_str).or_else(|| {
+                (inventory.has_unwatched_hosts && !hosts.iter().any(is_holders))
+                    .then_some("a host of system.clusters")
+            }),
         }
     }
 
@@ -178,9 +218,13 @@ impl Audit<'_> {
                 continue;
             };
             let uses_it = parts.get(&object.part).is_some_and(|part| part.needs_lock)
-                && references.directories(&object.id).iter().any(|it| verdict::is_live_directory(it, &object.part));
+                && references
+                    .directories(&object.id)
+                    .iter()
+                    .any(|it| verdict::is_live_directory(it, &object.part));
             let shared = uses_it && holders.iter().any(|holder| *holder != replica.name);
-            let found = SharedPart { replica: replica.name.clone(), part: object.part, object_path: object.path };
+            let found =
+                SharedPart { replica: replica.name.clone(), part: object.part, object_path: object.path };
             if shared && !replica.settings.zero_copy {
                 report.disabled.push(found);
             } else if shared && !holders.contains(&replica.name) {
@@ -192,12 +236,15 @@ impl Audit<'_> {
     fn judge_exclusive(&self, reading: &mut FirstReading<'_>, znodes: Vec<Option<Znode>>) {
         for ((path, part), znode) in std::mem::take(&mut reading.exclusive).into_iter().zip(znodes) {
             let Some(Znode { value: holder, czxid, created_unix_millis, .. }) = znode else { continue };
-            let own = reading.subtree.replicas().zip(self.parts).filter(|((_, replica), _)| replica.name == holder);
+            let own =
+                reading.subtree.replicas().zip(self.parts).filter(|((_, replica), _)| replica.name == holder);
             let work_bytes = own.filter_map(|(_, parts)| parts.as_ref()?.get(&part)?.work_bytes).max();
             let report = reading.registered.iter().position(|names| names.contains(&holder));
             let holder_was_read = reading.reports.iter().all(|it| !it.unread_replicas.contains(&holder))
-                && (report.is_some() || (self.inventory.unread_shards.is_empty() && !reading.subtree.owners.is_empty()));
-            let lock = ExclusiveLock { path, part, holder, czxid, created_unix_millis, holder_was_read, work_bytes };
+                && (report.is_some()
+                    || (self.inventory.unread_shards.is_empty() && !reading.subtree.owners.is_empty()));
+            let lock =
+                ExclusiveLock { path, part, holder, czxid, created_unix_millis, holder_was_read, work_bytes };
             reading.reports[report.unwrap_or(0)].exclusive.push(lock);
         }
     }

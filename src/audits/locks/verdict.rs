@@ -28,6 +28,9 @@ pub struct Judged {
     pub reason: String,
 }
 
+pub const NO_TABLE: &str =
+    "no table here has this shared id; set zero_copy.exclusive_root if no other cluster uses this root";
+
 pub fn unread_holder(holder: &str) -> String {
     format!("{holder} is registered but its parts were not read; bring it back, watch its server, or drop it")
 }
@@ -35,7 +38,11 @@ pub fn unread_holder(holder: &str) -> String {
 pub fn of_partless_lock(facts: &Facts<'_>) -> Judged {
     let holder = facts.holder;
     if let Some(directory) = facts.referred_from {
-        let how = if directory.starts_with("shadow/") { "the part is frozen in" } else { "its objects are used by" };
+        let how = if directory.starts_with("shadow/") {
+            "the part is frozen in"
+        } else {
+            "its objects are used by"
+        };
         return Judged { verdict: Verdict::InUse, cause: None, reason: format!("{how} {directory}") };
     }
     if let Some(reason) = doubt(facts) {
@@ -52,7 +59,7 @@ pub fn of_partless_lock(facts: &Facts<'_>) -> Judged {
 fn doubt(facts: &Facts<'_>) -> Option<String> {
     let holder = facts.holder;
     Some(if !facts.has_table && !facts.exclusive_root {
-        "no table here has this shared id; set zero_copy.exclusive_root if no other cluster uses this root".to_owned()
+        NO_TABLE.to_owned()
     } else if facts.unread {
         unread_holder(holder)
     } else if facts.read_only {
@@ -64,7 +71,9 @@ fn doubt(facts: &Facts<'_>) -> Option<String> {
     } else if let Some(server) = facts.unread_server.filter(|_| !facts.has_table) {
         format!("{server} was not read, and may have the table")
     } else if facts.freeze_permitted && !facts.sees_frozen_parts {
-        format!("{holder} may have frozen the part; watch its server with traverse_shadow_remote_data_paths=1 in the profile")
+        format!(
+            "{holder} may have frozen the part; watch its server with traverse_shadow_remote_data_paths=1 in the profile"
+        )
     } else if facts.references_unread {
         "system.remote_data_paths could not be read, so a renamed part may use the objects".to_owned()
     } else {
@@ -75,7 +84,8 @@ fn doubt(facts: &Facts<'_>) -> Option<String> {
 /// Whether a directory is where an attached part of this name lives.
 pub fn is_live_directory(directory: &str, part: &str) -> bool {
     let mut names = directory.rsplit('/');
-    let is_set_aside = directory.starts_with("shadow/") || matches!(names.clone().nth(1), Some("detached" | "moving"));
+    let is_set_aside =
+        directory.starts_with("shadow/") || matches!(names.clone().nth(1), Some("detached" | "moving"));
     !is_set_aside && names.next().is_some_and(|name| name == part)
 }
 
@@ -105,7 +115,10 @@ mod tests {
         assert_eq!(cause(CLEAR_CASE), Some("part_gone"));
         assert_eq!(cause(Facts { registered: false, ..CLEAR_CASE }), Some("replica_gone"));
         assert_eq!(cause(Facts { has_table: false, exclusive_root: true, ..CLEAR_CASE }), Some("table_gone"));
-        assert_eq!(cause(Facts { freeze_permitted: true, sees_frozen_parts: true, ..CLEAR_CASE }), Some("part_gone"));
+        assert_eq!(
+            cause(Facts { freeze_permitted: true, sees_frozen_parts: true, ..CLEAR_CASE }),
+            Some("part_gone")
+        );
     }
 
     #[test]
@@ -123,7 +136,10 @@ mod tests {
         for (index, facts) in doubtful.iter().enumerate() {
             assert_eq!(of_partless_lock(facts).verdict, Verdict::Unexplained, "case {index}");
         }
-        assert_eq!(of_partless_lock(&Facts { referred_from: Some("shadow/1/x"), ..CLEAR_CASE }).verdict, Verdict::InUse);
+        assert_eq!(
+            of_partless_lock(&Facts { referred_from: Some("shadow/1/x"), ..CLEAR_CASE }).verdict,
+            Verdict::InUse
+        );
     }
 
     #[test]

@@ -81,6 +81,9 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub async fn read(server: &'a Connection) -> Result<Self, Failure> {
+        if !server.info.hidden_scopes.is_empty() {
+            return Err(Failure::new(crate::failure::Cause::MissingGrant, "its tables are hidden"));
+        }
         let schema = &server.info.schema;
         if !schema.has("disks", "type") {
             return Ok(Self { server, disks: Vec::new() });

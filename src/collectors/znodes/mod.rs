@@ -99,7 +99,8 @@ impl Collector for ReplicaFlags {
         let missed = |table: &&Arc<TableZnodes>| table.replicas.iter().any(|replica| replica.misses > 1);
         if let Some(table) = read.tables.values().find(missed) {
             let name = table_name(&table.database, &table.table);
-            let message = format!("{name} is writable but has no znodes: are zookeeper.hosts and chroot the server's?");
+            let message =
+                format!("{name} is writable but has no znodes: are zookeeper.hosts and chroot the server's?");
             return Some(Failure::new(Cause::NotFound, message));
         }
         let message = format!("{} not read yet, within max_reads_per_second", count(read.unread, "table"));
@@ -122,12 +123,13 @@ impl Collector for ReplicaFlags {
         let done = read_within(poll, &znodes, &troubled, allowance, &mut known).await?;
         known.unread = troubled[done..].iter().filter(|request| request.unknown).count();
 
+        // The sweep has a share of its own, so that trouble in one shard hides none in another.
         let share = (setup.interval.as_secs_f64() / zookeeper.sweep_interval.as_secs_f64()).min(1.0);
         let earned = (total * SWEEP_READS_PER_TABLE).max(SMALL_CLUSTER_READS * 3.0) * share;
         self.sweep_tables = (self.sweep_tables + total * share).min(total * share + 1.0);
         self.sweep_reads = (self.sweep_reads + earned).min(earned * 2.0);
         let (due, before) = ((self.sweep_tables as usize).min(healthy.len()), znodes.meter.spent() as f64);
-        let limit = (before + self.sweep_reads).min(allowance);
+        let limit = before + self.sweep_reads;
         self.sweep_tables -= read_within(poll, &znodes, &healthy[..due], limit, &mut known).await? as f64;
         self.sweep_reads -= znodes.meter.spent() as f64 - before;
 
@@ -144,7 +146,8 @@ impl Collector for ReplicaFlags {
 impl ReplicaFlags {
     fn plan(&mut self, poll: Poll<'_>) -> Plan {
         let snapshot = poll.watch.snapshot();
-        let events = snapshot.counters.each_current().fold(0u64, |sum, it| sum.saturating_add(it.2.data_loss_events));
+        let events =
+            snapshot.counters.each_current().fold(0u64, |sum, it| sum.saturating_add(it.2.data_loss_events));
         // The event does not say which table lost a part.
         if self.data_loss_events.replace(events).is_some_and(|earlier| events > earlier) {
             self.resweep_before = Moment::now();

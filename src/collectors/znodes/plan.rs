@@ -34,9 +34,9 @@ enum Need {
     NearLoss,
     Changed,
     FirstReading,
+    Resweep,
     LogMoved,
     Troubled,
-    Resweep,
     Healthy,
 }
 
@@ -57,14 +57,18 @@ impl Plan {
             let swept_at = earlier.as_ref().map(|read| read.swept.at);
             let sweep = need == Need::Healthy
                 || table.needs_confirming()
-                || swept_at.is_none_or(|at| at < resweep_before || view.now.moment.since(at) > sweep_interval);
-            let last_read = if need == Need::Healthy { swept_at } else { earlier.as_ref().map(|read| read.read_at) };
+                || swept_at
+                    .is_none_or(|at| at < resweep_before || view.now.moment.since(at) > sweep_interval);
+            let last_read =
+                if need == Need::Healthy { swept_at } else { earlier.as_ref().map(|read| read.read_at) };
             let replicas = table.replicas.iter();
             let request = Request {
                 path,
                 database: table.database.to_owned(),
                 table: table.name.to_owned(),
-                replicas: replicas.map(|it| (it.name.to_owned(), it.sight, it.server.map(|s| s.name().to_owned()))).collect(),
+                replicas: replicas
+                    .map(|it| (it.name.to_owned(), it.sight, it.server.map(|s| s.name().to_owned())))
+                    .collect(),
                 log_moved_unix,
                 first: earlier.is_none(),
                 unknown: earlier.as_deref().is_none_or(|read| has_changed(table, read)),
@@ -89,7 +93,8 @@ fn need(table: &Table<'_>, read: Option<&TableZnodes>, log_moved_unix: u32, resw
     let all_writable = table.replicas.iter().all(|replica| replica.sight == Sight::Writable);
     let Some(read) = read else { return if all_writable { Need::FirstReading } else { Need::Changed } };
     let unmarked = table.replicas.iter().filter(|replica| replica.is_lost() == Some(false));
-    let nearest = unmarked.filter_map(|replica| table.headroom(replica)).map(|it| it.used()).fold(0.0, f64::max);
+    let nearest =
+        unmarked.filter_map(|replica| table.headroom(replica)).map(|it| it.used()).fold(0.0, f64::max);
     let moved = log_moved_unix != read.log_moved_unix;
     // A leader sets the flag at its next clean-up, which may come long after the log last moved.
     if nearest >= 1.0 || (nearest >= 0.5 && moved) {
@@ -98,7 +103,10 @@ fn need(table: &Table<'_>, read: Option<&TableZnodes>, log_moved_unix: u32, resw
         Need::Changed
     } else if !all_writable && moved {
         Need::LogMoved
-    } else if !all_writable || table.needs_confirming() || read.replicas.iter().any(|it| it.is_lost || !it.registered) {
+    } else if !all_writable
+        || table.needs_confirming()
+        || read.replicas.iter().any(|it| it.is_lost || !it.registered)
+    {
         Need::Troubled
     } else if read.swept.at < resweep_before {
         Need::Resweep

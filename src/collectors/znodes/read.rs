@@ -42,8 +42,15 @@ fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
     for name in registered {
         // A writable replica is active, which saves a read.
         let unproven = known(request, name).0 != Sight::Writable;
-        let wanted = [("is_lost", true), ("log_pointer", true), ("is_active", unproven), ("metadata_version", request.sweep)];
-        paths.extend(wanted.iter().filter(|it| it.1).map(|(node, _)| format!("{table}/replicas/{name}/{node}")));
+        let wanted = [
+            ("is_lost", true),
+            ("log_pointer", true),
+            ("is_active", unproven),
+            ("metadata_version", request.sweep),
+        ];
+        paths.extend(
+            wanted.iter().filter(|it| it.1).map(|(node, _)| format!("{table}/replicas/{name}/{node}")),
+        );
     }
     paths
 }
@@ -51,7 +58,8 @@ fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
 fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZnodes {
     let node = |path: &str| nodes.get(&format!("{}/{path}", request.path));
     let earlier = request.earlier.as_deref();
-    let unregistered = request.replicas.iter().map(|(name, ..)| name).filter(|name| !registered.contains(name));
+    let unregistered =
+        request.replicas.iter().map(|(name, ..)| name).filter(|name| !registered.contains(name));
     let replica = |name: &String| {
         let own = |leaf: &str| node(&format!("replicas/{name}/{leaf}"));
         let before = earlier.and_then(|table| table.replicas.iter().find(|it| it.name == *name));

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use super::http_url::{self, Login};
-use crate::limits::SERVERS;
 use crate::config::node::Node;
 use crate::config::section::{Section, client_tls};
 use crate::config::{ClickHouse, Discovery, Endpoint, Pattern, Secret};
+use crate::limits::SERVERS;
 
 const NATIVE_PORTS: [u16; 2] = [9000, 9440];
 const USE_HTTP: &str = "replwatch needs the HTTP interface, usually http:// on 8123 or https:// on 8443";
@@ -45,10 +45,7 @@ pub fn servers(node: &Node, mut user: Option<String>, mut password: Option<Secre
             )?,
             None => urls.push(endpoint),
         }
-        node.ensure(
-            urls.len() <= SERVERS,
-            format!("is over the limit of {SERVERS} servers a cluster"),
-        )?;
+        node.ensure(urls.len() <= SERVERS, format!("is over the limit of {SERVERS} servers a cluster"))?;
     }
     node.ensure(!urls.is_empty(), "needs at least one URL, such as http://localhost:8123")?;
     let default = ClickHouse::default();

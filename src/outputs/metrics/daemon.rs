@@ -15,40 +15,72 @@ pub struct DaemonFacts {
 }
 
 pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
-    out.own_gauge("replwatch_build_info", "1, with the version.", |it| it.add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0));
-    out.own_gauge("replwatch_config_last_reload_successful", "0 if the last reload was refused.", |it| it.add(&[], facts.last_reload_ok.into()));
-    out.own_gauge("replwatch_tasks", "Asynchronous tasks that are alive.", |it| it.add(&[], facts.tasks as f64));
+    out.own_gauge("replwatch_build_info", "1, with the version.", |it| {
+        it.add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0)
+    });
+    out.own_gauge("replwatch_config_last_reload_successful", "0 if the last reload was refused.", |it| {
+        it.add(&[], facts.last_reload_ok.into())
+    });
+    out.own_gauge("replwatch_tasks", "Asynchronous tasks that are alive.", |it| {
+        it.add(&[], facts.tasks as f64)
+    });
     out.own_gauge("replwatch_alertmanager_up", "1 if the Alertmanager took the latest push.", |series| {
         facts.alertmanagers.iter().for_each(|(name, &up)| series.add(&[("alertmanager", name)], up.into()));
     });
-    out.gauge("replwatch_cluster_settled", "1 once every collector has reported since the start.", |cluster, series| {
-        series.add(&[], cluster.state.settled.into());
-    });
-    out.counter("replwatch_znode_reads_total", "Reads charged to the ensemble's budget.", |cluster, series| {
-        cluster.state.watch.znode_reads().iter().for_each(|(ensemble, reads)| series.add(&[("ensemble", ensemble)], *reads as f64));
-    });
+    out.gauge(
+        "replwatch_cluster_settled",
+        "1 once every collector has reported since the start.",
+        |cluster, series| {
+            series.add(&[], cluster.state.settled.into());
+        },
+    );
+    out.counter(
+        "replwatch_znode_reads_total",
+        "Reads charged to the ensemble's budget.",
+        |cluster, series| {
+            cluster
+                .state
+                .watch
+                .znode_reads()
+                .iter()
+                .for_each(|(ensemble, reads)| series.add(&[("ensemble", ensemble)], *reads as f64));
+        },
+    );
     type Value = fn(&Health) -> Option<f64>;
     let of_collectors: [(&str, &str, Value); 3] = [
         ("up", "1 if the latest poll succeeded.", |it| it.at.map(|_| it.is_up().into())),
         ("duration_seconds", "How long the latest poll took.", |it| it.at.map(|_| it.took.as_secs_f64())),
-        ("last_success_timestamp_seconds", "When a poll last succeeded.", |it| Some(it.last_success_unix_millis? as f64 / 1000.0)),
+        ("last_success_timestamp_seconds", "When a poll last succeeded.", |it| {
+            Some(it.last_success_unix_millis? as f64 / 1000.0)
+        }),
     ];
     for (name, help, value) in of_collectors {
         out.gauge(&format!("replwatch_collector_{name}"), help, |cluster, series| {
             for entry in cluster.view.snapshot.health() {
-                series.add_known(&[("collector", entry.collector), ("target", entry.target)], value(entry.health));
+                series.add_known(
+                    &[("collector", entry.collector), ("target", entry.target)],
+                    value(entry.health),
+                );
             }
         });
     }
-    out.gauge("replwatch_alert", "1 for each pending, firing or inhibited alert, with its labels.", |cluster, series| {
-        for alert in &cluster.state.alerts {
-            let finding = &alert.finding;
-            let mut labels = vec![("alert", finding.rule.name), ("severity", finding.severity.as_str()), ("state", alert.state.into())];
-            labels.extend(alert.inhibited_by.map(|cause| ("inhibited_by", cause)));
-            labels.extend(finding.labels.iter().filter(|(name, _)| *name != CLUSTER));
-            series.add(&labels, 1.0);
-        }
-    });
+    out.gauge(
+        "replwatch_alert",
+        "1 for each pending, firing or inhibited alert, with its labels.",
+        |cluster, series| {
+            for alert in &cluster.state.alerts {
+                let finding = &alert.finding;
+                let mut labels = vec![
+                    ("alert", finding.rule.name),
+                    ("severity", finding.severity.as_str()),
+                    ("state", alert.state.into()),
+                ];
+                labels.extend(alert.inhibited_by.map(|cause| ("inhibited_by", cause)));
+                labels.extend(finding.labels.iter().filter(|(name, _)| *name != CLUSTER));
+                series.add(&labels, 1.0);
+            }
+        },
+    );
 }
 
 #[cfg(target_os = "linux")]

@@ -68,7 +68,13 @@ impl<'a> Exposition<'a> {
         let _ = self.sink.gzip.write_all(text.as_bytes());
     }
 
-    fn per_cluster(&mut self, kind: MetricType, name: &str, help: &str, fill: &dyn Fn(&Cluster<'_>, &mut Series<'_>)) {
+    fn per_cluster(
+        &mut self,
+        kind: MetricType,
+        name: &str,
+        help: &str,
+        fill: &dyn Fn(&Cluster<'_>, &mut Series<'_>),
+    ) {
         let mut series = Series::new(&mut self.sink, kind, name, help);
         for cluster in self.clusters {
             series.cluster = cluster.view.cluster();
@@ -101,7 +107,8 @@ impl<'a> Series<'a> {
     }
 
     pub fn add(&mut self, labels: &Pairs<'_>, value: f64) {
-        let labels = [(CLUSTER, self.cluster)].into_iter().chain(labels.iter().copied()).filter(|it| !it.1.is_empty());
+        let labels =
+            [(CLUSTER, self.cluster)].into_iter().chain(labels.iter().copied()).filter(|it| !it.1.is_empty());
         if !self.seen.insert(identity("", labels.clone())) {
             return;
         }
@@ -134,7 +141,9 @@ impl<'a> Series<'a> {
 
     fn flush(&mut self) {
         // The encoder refuses only a family without series.
-        let Ok(text) = TextEncoder::new().encode_to_string(std::slice::from_ref(&self.family)) else { return };
+        let Ok(text) = TextEncoder::new().encode_to_string(std::slice::from_ref(&self.family)) else {
+            return;
+        };
         let header_lines = if std::mem::replace(&mut self.has_header, true) { 2 } else { 0 };
         let series = text.splitn(header_lines + 1, '\n').last().unwrap_or_default();
         // The sink is memory.

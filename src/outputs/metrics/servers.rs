@@ -6,49 +6,76 @@ use crate::parse::four_letter::{Answer, Stats};
 use crate::view::{Server, View};
 
 pub fn write(out: &mut Exposition<'_>) {
-    out.gauge("clickhouse_server_info", "1, with the server's version and its shard and replica macros.", |cluster, series| {
-        for (server, info) in cluster.view.servers.iter().filter_map(|it| Some((it, it.info()?))) {
-            let [shard, replica] = ["shard", "replica"].map(|name| (name, server.macro_value(name).unwrap_or_default()));
-            series.add(&[("server", server.name()), ("version", &info.version), shard, replica], 1.0);
-        }
-    });
+    out.gauge(
+        "clickhouse_server_info",
+        "1, with the server's version and its shard and replica macros.",
+        |cluster, series| {
+            for (server, info) in cluster.view.servers.iter().filter_map(|it| Some((it, it.info()?))) {
+                let [shard, replica] =
+                    ["shard", "replica"].map(|name| (name, server.macro_value(name).unwrap_or_default()));
+                series.add(&[("server", server.name()), ("version", &info.version), shard, replica], 1.0);
+            }
+        },
+    );
     type Value = fn(Server<'_>) -> Option<f64>;
     let gauges: [(&str, &str, Value); 3] = [
         ("up", "1 if the server answers, even with an error.", |it| it.answers().map(f64::from)),
-        ("uptime_seconds", "Time since the server started (uptime()).", |it| Some(it.info()?.uptime_seconds as f64)),
-        ("clock_skew_seconds", "The server's clock less the daemon's.", |it| Some(it.info()?.clock_skew_seconds as f64)),
+        ("uptime_seconds", "Time since the server started (uptime()).", |it| {
+            Some(it.info()?.uptime_seconds as f64)
+        }),
+        ("clock_skew_seconds", "The server's clock less the daemon's.", |it| {
+            Some(it.info()?.clock_skew_seconds as f64)
+        }),
     ];
     for (name, help, value) in gauges {
         out.gauge(&format!("clickhouse_server_{name}"), help, |cluster, series| {
             cluster.view.servers.iter().for_each(|&it| series.add_known(&[("server", it.name())], value(it)));
         });
     }
-    out.gauge("clickhouse_server_keeper_session_up", "1 if the server has a working session with the ensemble.", |cluster, series| {
-        for server in &cluster.view.servers {
-            server.sessions().for_each(|(ensemble, up)| series.add(&[("server", server.name()), ("ensemble", ensemble)], up.into()));
-        }
-    });
+    out.gauge(
+        "clickhouse_server_keeper_session_up",
+        "1 if the server has a working session with the ensemble.",
+        |cluster, series| {
+            for server in &cluster.view.servers {
+                server.sessions().for_each(|(ensemble, up)| {
+                    series.add(&[("server", server.name()), ("ensemble", ensemble)], up.into())
+                });
+            }
+        },
+    );
     write_counters(out);
     write_members(out);
 }
 
 fn write_counters(out: &mut Exposition<'_>) {
-    out.counter("clickhouse_server_errors_total", "Replication and storage errors, by name (system.errors).", |cluster, series| {
-        for (server, error) in cluster.view.servers.iter().flat_map(|it| ERRORS.map(|error| (it, error))) {
-            let count = server.read(|it| &it.counters).and_then(|it| it.errors.get(error));
-            series.add_known(&[("server", server.name()), ("error", error)], count.map(|it| it.count as f64));
-        }
-    });
+    out.counter(
+        "clickhouse_server_errors_total",
+        "Replication and storage errors, by name (system.errors).",
+        |cluster, series| {
+            for (server, error) in cluster.view.servers.iter().flat_map(|it| ERRORS.map(|error| (it, error)))
+            {
+                let count = server.read(|it| &it.counters).and_then(|it| it.errors.get(error));
+                series.add_known(
+                    &[("server", server.name()), ("error", error)],
+                    count.map(|it| it.count as f64),
+                );
+            }
+        },
+    );
     type Count = fn(&Requests) -> f64;
     let counters: [(&str, &str, Count); 3] = [
         ("requests", "Requests of the server's S3 disks (DiskS3*RequestsCount).", |it| it.total as f64),
-        ("errors", "Those that failed or were throttled (DiskS3*RequestsErrors and Throttling).", |it| it.failed as f64),
+        ("errors", "Those that failed or were throttled (DiskS3*RequestsErrors and Throttling).", |it| {
+            it.failed as f64
+        }),
         ("request_seconds", "Time that they took (DiskS3*Microseconds).", |it| it.micros as f64 / 1e6),
     ];
     for (name, help, count) in counters {
         out.counter(&format!("clickhouse_server_object_store_{name}_total"), help, |cluster, series| {
             for server in &cluster.view.servers {
-                for (operation, requests) in server.read(|it| &it.counters).into_iter().flat_map(|it| &it.store) {
+                for (operation, requests) in
+                    server.read(|it| &it.counters).into_iter().flat_map(|it| &it.store)
+                {
                     series.add(&[("server", server.name()), ("operation", operation)], count(requests));
                 }
             }
@@ -64,20 +91,28 @@ fn serving<'a>(view: &View<'a>) -> impl Iterator<Item = ([(&'static str, &'a str
 }
 
 fn write_members(out: &mut Exposition<'_>) {
-    out.gauge("clickhouse_keeper_up", "1 if the member serves requests. Absent if it forbids srvr and mntr.", |cluster, series| {
-        for (ensemble, member) in cluster.view.setup.members() {
-            let reading = cluster.view.snapshot.members.get(member).filter(|it| !it.health.is_waiting());
-            let answer = reading.map(|it| it.current()).filter(|it| *it != Some(&Answer::Forbidden));
-            let up = answer.map(|it| matches!(it, Some(Answer::Serving(_))).into());
-            series.add_known(&[("ensemble", ensemble), ("member", member)], up);
-        }
-    });
+    out.gauge(
+        "clickhouse_keeper_up",
+        "1 if the member serves requests. Absent if it forbids srvr and mntr.",
+        |cluster, series| {
+            for (ensemble, member) in cluster.view.setup.members() {
+                let reading = cluster.view.snapshot.members.get(member).filter(|it| !it.health.is_waiting());
+                let answer = reading.map(|it| it.current()).filter(|it| *it != Some(&Answer::Forbidden));
+                let up = answer.map(|it| matches!(it, Some(Answer::Serving(_))).into());
+                series.add_known(&[("ensemble", ensemble), ("member", member)], up);
+            }
+        },
+    );
     out.gauge("clickhouse_keeper_role", "1, with the member's role.", |cluster, series| {
-        serving(&cluster.view).for_each(|([ensemble, member], stats)| series.add(&[ensemble, member, ("role", &stats.role)], 1.0));
+        serving(&cluster.view).for_each(|([ensemble, member], stats)| {
+            series.add(&[ensemble, member, ("role", &stats.role)], 1.0)
+        });
     });
     type Value = fn(&Stats) -> Option<f64>;
     let gauges: [(&str, &str, Value); 4] = [
-        ("avg_latency_seconds", "The member's average request latency since it started.", |it| Some(it.avg_latency_millis? / 1000.0)),
+        ("avg_latency_seconds", "The member's average request latency since it started.", |it| {
+            Some(it.avg_latency_millis? / 1000.0)
+        }),
         ("outstanding_requests", "Requests that wait at the member.", |it| it.outstanding_requests),
         ("synced_followers", "Followers in step with this leader (mntr).", |it| it.synced_followers),
         ("znodes", "Znodes that the member holds.", |it| it.znodes),

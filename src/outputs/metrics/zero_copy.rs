@@ -7,7 +7,9 @@ pub fn write(out: &mut Exposition<'_>) {
     type Count = fn(&TableLocks) -> Option<u64>;
     let counts: [(&str, &str, Count); 4] = [
         ("locks", "Zero-copy locks under the table's shared id.", |it| Some(it.total)),
-        ("suspect_locks", "Locks that no possible owner has a part for, stale ones included.", |it| Some(it.suspects().count() as u64)),
+        ("suspect_locks", "Locks that no possible owner has a part for, stale ones included.", |it| {
+            Some(it.suspects().count() as u64)
+        }),
         ("unexplained_locks", "Locks whose owner may be out of sight.", |it| Some(it.unexplained)),
         ("missing_locks", "Shared parts that a replica uses without its lock.", |it| {
             Some(it.missing.len() as u64).filter(|&found| found > 0 || it.unread_replicas.is_empty())
@@ -15,17 +17,29 @@ pub fn write(out: &mut Exposition<'_>) {
     ];
     for (name, help, count) in counts {
         out.gauge(&format!("clickhouse_zero_copy_{name}"), help, |cluster, series| {
-            cluster.view.table_locks().for_each(|(_, it)| series.add_known(&it.labels(), count(it).map(|count| count as f64)));
+            cluster
+                .view
+                .table_locks()
+                .for_each(|(_, it)| series.add_known(&it.labels(), count(it).map(|count| count as f64)));
         });
     }
-    out.gauge("clickhouse_zero_copy_stale_locks", "Locks that have been suspect for the grace period, by cause.", |cluster, series| {
-        for (scan, table) in cluster.view.table_locks() {
-            let stale = || table.suspects().filter(|it| scan.verdict(it, &cluster.view, &cluster.state.history) == Verdict::Stale);
-            let causes: &[&str] = if table.database.is_empty() { &["table_gone"] } else { &["part_gone", "replica_gone"] };
-            for cause in causes {
-                let locks = stale().filter(|lock| lock.cause.as_deref() == Some(cause)).count();
-                series.add(&[&table.labels()[..], &[("cause", cause)]].concat(), locks as f64);
+    out.gauge(
+        "clickhouse_zero_copy_stale_locks",
+        "Locks that have been suspect for the grace period, by cause.",
+        |cluster, series| {
+            for (scan, table) in cluster.view.table_locks() {
+                let stale = || {
+                    table.suspects().filter(|it| {
+                        scan.verdict(it, &cluster.view, &cluster.state.history) == Verdict::Stale
+                    })
+                };
+                let causes: &[&str] =
+                    if table.database.is_empty() { &["table_gone"] } else { &["part_gone", "replica_gone"] };
+                for cause in causes {
+                    let locks = stale().filter(|lock| lock.cause.as_deref() == Some(cause)).count();
+                    series.add(&[&table.labels()[..], &[("cause", cause)]].concat(), locks as f64);
+                }
             }
-        }
-    });
+        },
+    );
 }

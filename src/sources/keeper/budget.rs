@@ -14,6 +14,8 @@ pub struct Budget {
     per_second: u32,
     /// When the reads made so far will have been paid for.
     paid_at: Mutex<Instant>,
+    /// The same for urgent reads alone, which do not wait off the debt of a scan's large listing.
+    urgent_paid_at: Mutex<Instant>,
     urgent_readers: watch::Sender<usize>,
     total: AtomicU64,
 }
@@ -23,6 +25,7 @@ impl Budget {
         Self {
             per_second: per_second.max(1),
             paid_at: Mutex::new(Instant::now()),
+            urgent_paid_at: Mutex::new(Instant::now()),
             urgent_readers: watch::Sender::new(0),
             total: AtomicU64::new(0),
         }
@@ -33,12 +36,16 @@ impl Budget {
     }
 
     /// Adds `reads` to the debt, and returns when the earlier debt is paid.
-    fn charge(&self, reads: u64) -> Instant {
+    fn charge(&self, reads: u64, urgent: bool) -> Instant {
         self.total.fetch_add(reads, Relaxed);
-        let mut paid_at = self.paid_at.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = (*paid_at).max(Instant::now());
-        *paid_at = start + Duration::from_secs_f64(reads as f64 / f64::from(self.per_second));
-        start
+        let add_to = |debt: &Mutex<Instant>| {
+            let mut paid_at = debt.lock().unwrap_or_else(PoisonError::into_inner);
+            let start = (*paid_at).max(Instant::now());
+            *paid_at = start + Duration::from_secs_f64(reads as f64 / f64::from(self.per_second));
+            start
+        };
+        let turn = add_to(&self.paid_at);
+        if urgent { add_to(&self.urgent_paid_at) } else { turn }
     }
 }
 
@@ -73,7 +80,7 @@ impl Meter {
     /// Books reads whose number was not known beforehand. The next `take` waits them off.
     pub fn owe(&self, reads: u64) -> Instant {
         self.spent.fetch_add(reads, Relaxed);
-        self.budget.charge(reads)
+        self.budget.charge(reads, self.urgent)
     }
 
     pub fn spent(&self) -> u64 {

@@ -77,7 +77,8 @@ impl Direct {
                 && let Some(path) = unsent.next()
             {
                 meter.take(1).await;
-                let mut reply = Box::pin(futures::future::maybe_done(read(client.clone(), self.rooted(path))));
+                let mut reply =
+                    Box::pin(futures::future::maybe_done(read(client.clone(), self.rooted(path))));
                 // The first poll sends the request, now that the budget allows it.
                 let _ = futures::poll!(&mut reply);
                 waiting.push_back(async move {

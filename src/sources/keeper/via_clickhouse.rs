@@ -71,7 +71,8 @@ impl ViaClickHouse {
         };
         let parents: BTreeSet<&str> = wanted.iter().map(|(parent, _)| *parent).collect();
         self.read(columns, parents, 20, meter, keep).await?;
-        let take = |(parent, name): &(&str, &str)| found.get(&(parent.to_string(), name.to_string()))?.clone();
+        let take =
+            |(parent, name): &(&str, &str)| found.get(&(parent.to_string(), name.to_string()))?.clone();
         Ok(wanted.iter().map(take).collect())
     }
 
@@ -90,9 +91,16 @@ impl ViaClickHouse {
         while !rest.is_empty() {
             let index = self.in_use.load(Relaxed);
             let Some(gateway) = self.gateways.get(index) else {
-                return Err(Failure::new(Cause::NoSession, "no server that answers has a ZooKeeper session"));
+                let message = match self.zookeeper_name {
+                    None => "no server that answers has a ZooKeeper session",
+                    Some(_) => {
+                        "no server can show this ensemble's znodes; older ones need zookeeper.auxiliary"
+                    }
+                };
+                return Err(Failure::new(Cause::NoSession, message));
             };
-            let (now, later) = rest.split_at(if gateway.takes_path_lists { chunk.min(rest.len()) } else { 1 });
+            let (now, later) =
+                rest.split_at(if gateway.takes_path_lists { chunk.min(rest.len()) } else { 1 });
             meter.take(now.len() as u64).await;
             match gateway.client.rows::<T>(&self.query(columns, now)).await {
                 Ok(rows) => {
