@@ -57,6 +57,14 @@ impl Trend {
         within.or(earlier.clone().next()).map(|(_, then)| value - then)
     }
 
+    /// A fall over the window that is large, or steady. A value that only wavers has neither.
+    pub fn is_falling(&self) -> Option<bool> {
+        let (fall, half) = (-self.change(WINDOW)?, self.points.len() / 2);
+        let values = || self.points.iter().map(|(_, value)| *value);
+        let steady = values().skip(half).fold(0.0, f64::max) <= values().take(half).fold(f64::MAX, f64::min);
+        Some(fall > 0.0 && (steady || fall > self.latest().1 / 10.0))
+    }
+
     pub fn covers(&self, span: Duration) -> bool {
         self.latest().0.since(self.first_at) >= span
     }

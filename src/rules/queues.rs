@@ -9,7 +9,6 @@ use crate::collectors::queue::EntryGroup;
 use crate::history::{Key, WINDOW};
 use crate::text::{count, span};
 use crate::view::{Replica, Sight, Table};
-use crate::watch::Mode;
 
 pub static LAGGING: Rule =
     rule!(ClickHouseReplicaLagging, Warning, minutes(10), older_than(minutes(5)), Check::Replica(lagging));
@@ -26,14 +25,7 @@ pub static MUTATION_STUCK: Rule = rule!(
 );
 
 fn is_draining(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Option<bool> {
-    let fall = -context.history.trend(Key::QueueEntries(table.path, replica.name))?.change(WINDOW)?;
-    // A standing queue wavers. A command sees too short a time to ask for more than any fall.
-    let noise = if context.view.setup.mode == Mode::Daemon {
-        f64::from(replica.state?.queue_size) / 50.0
-    } else {
-        0.0
-    };
-    Some(fall > noise.min(50.0))
+    context.history.trend(Key::QueueEntries(table.path, replica.name))?.is_falling()
 }
 
 /// Whether a merge, mutation or fetch of the table has moved on this replica.
@@ -51,7 +43,7 @@ fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
     if delay <= context.threshold_duration() {
         return CLEAR;
     }
-    let closing = context.history.trend(Key::Delay(table.path, replica.name))?.change(WINDOW)? < 0.0;
+    let closing = context.history.trend(Key::Delay(table.path, replica.name))?.is_falling()?;
     if closing || is_draining(context, table, replica)? {
         return CLEAR;
     }

@@ -30,7 +30,7 @@ ClickHouseZeroCopyDisabledWhileShared critical 0s
 ClickHouseZeroCopyMergeLockStuck warning 0s 1h
 ClickHouseObjectStoreErrors critical 3m 0.2
 ClickHouseObjectStoreUnavailable warning 3m
-ClickHouseObjectStoreDegraded warning 10m
+ClickHouseObjectStoreDegraded warning 10m 2s
 ClickHouseObjectsMissing critical 0s
 ClickHouseObjectsOrphaned info 0s
 ClickHouseBucketUnversioned info 0s

@@ -68,7 +68,7 @@ pub fn conda(spec: &str) -> PathBuf {
 pub(super) fn spark_jars() -> PathBuf {
     let entry = cached("pyspark 2.4.8", |staging, _| {
         // pip runs the package's setup script even to download it, and the script imports these.
-        let build_tools = wheel("wheel==0.45.1 setuptools==75.8.0 pypandoc==1.7.5");
+        let build_tools = wheel("wheel==0.45.1 setuptools==75.8.0 pypandoc==1.7.2");
         let mut download = pip_command();
         download.env("PYTHONPATH", build_tools).current_dir(staging);
         run(
