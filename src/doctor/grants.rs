@@ -7,42 +7,11 @@ use serde::de::IgnoredAny;
 use super::{Check, Status};
 use crate::failure::{Cause, Failure};
 use crate::snapshot::{Address, Snapshot};
-use crate::sources::clickhouse::{ClickHouse, Schema};
+use crate::sources::clickhouse::{ClickHouse, SYSTEM_TABLES, Schema};
 use crate::text::identifier;
 use crate::watch::{Setup, Watch};
 
 const UNKNOWN_TABLE: u32 = 60;
-
-/// Each system table that replwatch reads, and what a server that is too old to have it cannot show.
-const TABLES: [(&str, Option<&str>); 27] = [
-    ("clusters", None),
-    ("columns", None),
-    ("databases", None),
-    ("detached_parts", Some("broken parts")),
-    ("detached_tables", Some("detached tables")),
-    ("disks", Some("remote disks")),
-    ("distributed_ddl_queue", Some("ON CLUSTER tasks")),
-    ("dropped_tables", Some("tables being dropped")),
-    ("enabled_roles", None),
-    ("errors", Some("error counters")),
-    ("events", None),
-    ("macros", None),
-    ("merge_tree_settings", None),
-    ("merges", None),
-    ("moves", Some("progress of moves")),
-    ("mutations", None),
-    ("parts", None),
-    ("remote_data_paths", Some("the objects behind parts")),
-    ("replicas", None),
-    ("replicated_fetches", Some("progress of fetches")),
-    ("replicated_merge_tree_settings", None),
-    ("replication_queue", None),
-    ("settings", None),
-    ("storage_policies", None),
-    ("tables", None),
-    ("zookeeper", Some("znodes")),
-    ("zookeeper_connection", Some("sessions with auxiliary ensembles")),
-];
 
 /// Likewise for columns.
 const COLUMNS: [(&str, &str, &str); 4] = [
@@ -117,7 +86,7 @@ struct Tried {
 
 async fn try_tables(client: &ClickHouse) -> Result<Tried, Failure> {
     let mut tried = Tried::default();
-    for (table, shows) in TABLES {
+    for (table, shows) in SYSTEM_TABLES {
         let sql = format!("SELECT 1 FROM system.{table} WHERE 0 LIMIT 0");
         match client.rows::<IgnoredAny>(&sql).await {
             Ok(_) => {}

@@ -15,7 +15,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use url::Url;
 
 pub use self::row::{flag, number};
-pub use self::schema::Schema;
+pub use self::schema::{SYSTEM_TABLES, Schema};
 use super::http;
 use crate::config::{self, Secret};
 use crate::failure::{Cause, Failure, within};

@@ -9,6 +9,8 @@ use super::{Pager, scale_down_every_for, scaled_minutes, wait_all_clear};
 
 const TABLES: usize = 200;
 const SCALE: u32 = 15;
+/// A restart takes real time: with 200 tables on a busy machine, over a minute.
+const RESTART_SCALE: u32 = 4;
 const UNAVAILABLE: &str = "ClickHouseKeeperUnavailable";
 const UNREACHABLE: &str = "ClickHouseNodeUnreachable";
 
@@ -20,35 +22,33 @@ fn an_outage_pages_once_and_a_rolling_restart_never() {
         cluster.create_table(&format!("t{table}"), "");
     }
     let mut operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
-    scale_down_every_for(&mut operator, SCALE);
-    // Longer than to scale, since reconnecting is no faster than usual.
-    operator.config["alerts"]["inhibit_hold"] = json!("45s");
     // The budget of a default interval, spent in this shorter one.
     operator.cluster_config()["zookeeper"]["max_reads_per_second"] = json!(500 * SCALE);
     operator.send_alerts_to(pager.url());
-    let daemons = [operator.start_daemon(), operator.start_daemon()];
-    let wait_recovered = || {
-        for daemon in &daemons {
-            daemon.wait_values("clickhouse_replica_readonly", &[], &[0.0; 2 * TABLES]);
-            wait_all_clear(daemon);
-        }
+    let mut start_daemons = |scale| {
+        scale_down_every_for(&mut operator, scale);
+        let daemons = [operator.start_daemon(), operator.start_daemon()];
+        wait_recovered(&daemons);
+        daemons
     };
-    wait_recovered();
 
-    // First, so that no earlier outage's inhibition covers it.
+    let daemons = start_daemons(RESTART_SCALE);
     for (index, server) in cluster.servers.iter().enumerate() {
         server.stop();
         daemons[0].wait_values("clickhouse_server_up", &[("server", server.label().as_str())], &[0.0]);
         cluster.restart(index);
-        wait_recovered();
+        wait_recovered(&daemons);
     }
     pager.assert_pages(&[]);
+    drop(daemons);
 
+    // `inhibit_hold` stays at its default, since loading and reconnecting are no faster than usual.
+    let daemons = start_daemons(SCALE);
     cluster.stop_replica(1, "t0");
     outlast_symptom(&daemons, "ClickHouseReplicaInactive", 10, TABLES, UNREACHABLE);
     pager.wait_notified(UNREACHABLE, "firing");
     cluster.restart(1);
-    wait_recovered();
+    wait_recovered(&daemons);
     pager.wait_notified(UNREACHABLE, "resolved");
     let dead_server = [(UNREACHABLE, "firing"), (UNREACHABLE, "resolved")];
     pager.assert_pages(&dead_server);
@@ -57,9 +57,16 @@ fn an_outage_pages_once_and_a_rolling_restart_never() {
     outlast_symptom(&daemons, "ClickHouseReplicaReadOnly", 3, 2 * TABLES, UNAVAILABLE);
     pager.wait_notified(UNAVAILABLE, "firing");
     cluster.ensemble.revive();
-    wait_recovered();
+    wait_recovered(&daemons);
     pager.wait_notified(UNAVAILABLE, "resolved");
     pager.assert_pages(&[dead_server, [(UNAVAILABLE, "firing"), (UNAVAILABLE, "resolved")]].concat());
+}
+
+fn wait_recovered(daemons: &[Daemon]) {
+    for daemon in daemons {
+        daemon.wait_values("clickhouse_replica_readonly", &[], &[0.0; 2 * TABLES]);
+        wait_all_clear(daemon);
+    }
 }
 
 /// Keeps the outage up until the symptom would have paged, and the daemons show what explains it.
