@@ -20,21 +20,16 @@ pub fn cargo() -> Command {
     command
 }
 
-/// Builds the binary with the profile `dev` or `release`, and returns its path.
-pub fn build_replwatch(profile: &str) -> PathBuf {
+/// Builds `replwatch` or `xtask` with the profile `dev` or `release`, and returns its path. The whole workspace
+/// is selected, since each package alone would give the dependencies other features, and build them again.
+pub fn build(binary: &str, profile: &str) -> PathBuf {
     let output = cargo()
-        .args([
-            "build",
-            "--bin",
-            "replwatch",
-            "--message-format=json-render-diagnostics",
-            "--profile",
-            profile,
-        ])
+        .args(["build", "--workspace", "--bin", binary, "--profile", profile])
+        .arg("--message-format=json-render-diagnostics")
         .stderr(Stdio::inherit())
         .output()
         .or_panic("run cargo");
-    assert!(output.status.success(), "replwatch does not build");
+    assert!(output.status.success(), "{binary} does not build");
     String::from_utf8_lossy(&output.stdout)
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())

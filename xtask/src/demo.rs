@@ -14,7 +14,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use xtask::{
     Alertmanager, Cluster, Daemon, Operator, Outcome, Prometheus, QUICK_CLEANUP, Reading, Version, ZERO_COPY,
-    build_replwatch, tools, wait_for_with,
+    build, tools, wait_for_with,
 };
 
 const STALE_LOCKS: &str = "ClickHouseZeroCopyStaleLocks";
@@ -35,7 +35,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> ExitCode {
     tools::fetch_servers(&[Version::V25_8]);
-    let binary = build_replwatch("dev");
+    let binary = build("replwatch", "dev");
     let demo = Demo::start(binary);
     if demo.play().is_err() {
         return ExitCode::from(INTERRUPTED);

@@ -26,7 +26,7 @@ mod znodes;
 mod zookeeper;
 
 pub use alertmanager::{Alertmanager, AlertmanagerBuilder};
-pub use cargo::{build_replwatch, cargo};
+pub use cargo::{build, cargo};
 pub use certificates::{Certificates, KeyFiles};
 pub use cluster::{
     Cluster, ClusterBuilder, MONITOR_PASSWORD, MONITOR_USER, PLAIN_PASSWORD, PLAIN_USER, QUICK_CLEANUP,

@@ -135,6 +135,13 @@ impl Minio {
         }
     }
 
+    /// The XML of a listing's first page.
+    pub fn first_page(&self, prefix: &str) -> String {
+        let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
+        action.with_prefix(prefix);
+        self.send("GET", &action, b"")
+    }
+
     pub fn put(&self, key: &str, content: &[u8]) {
         self.send("PUT", &self.bucket.put_object(Some(&self.credentials), key), content);
     }

@@ -12,9 +12,9 @@ mod stand_in;
 
 use std::env;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
-use xtask::{Version, build_replwatch, cargo, tools};
+use xtask::{Version, build, tools};
 
 use self::results::Results;
 
@@ -41,14 +41,12 @@ enum Part {
 pub fn run(options: &Options) -> ExitCode {
     // Some baselines run in this process, and an unoptimised one would be easy to beat.
     if cfg!(debug_assertions) {
-        let again = ["run", "--quiet", "--release", "--package", "xtask", "--"];
-        let status = cargo().args(again).args(env::args_os().skip(1)).status().expect("cannot run cargo");
+        let status = Command::new(build("xtask", "release")).args(env::args_os().skip(1)).status();
+        let status = status.expect("cannot run the optimised benchmark");
         return if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
-    if wanted(Part::Load) || wanted(Part::Locks) {
-        tools::fetch_servers(&[Version::V25_8]);
-    }
+    tools::fetch_servers(&[Version::V25_8]);
     let binary = release_binary();
     let mut results = Results::begin();
     if wanted(Part::Load) {
@@ -65,7 +63,7 @@ pub fn run(options: &Options) -> ExitCode {
 
 /// `REPLWATCH_BINARY`, or else a fresh release build.
 pub fn release_binary() -> PathBuf {
-    env::var_os("REPLWATCH_BINARY").map_or_else(|| build_replwatch("release"), PathBuf::from)
+    env::var_os("REPLWATCH_BINARY").map_or_else(|| build("replwatch", "release"), PathBuf::from)
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {

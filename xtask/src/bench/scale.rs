@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use super::LIFTED_BUDGET;
 use super::observe::{cpu_seconds, failing_polls, gzipped_metrics, peak_megabytes, shows, values};
 use super::results::{Results, Target, Unit};
 use super::server::Server;
-use super::stand_in::{ORPHANS, QUEUE_DEPTH, Shape, StandIn};
+use super::stand_in::{ORPHANS, Original, QUEUE_DEPTH, Shape, StandIn};
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,16 +31,22 @@ const EVALUATIONS: usize = 10;
 const PAIR: Shape =
     Shape { shards: 1, replicas: 2, tables: 10, queued_tables: 0, parts: 0, has_bucket: false };
 
-pub fn run(binary: &Path, results: &mut Results) {
-    tables(binary, results);
-    queues(binary, results);
-    locks(binary, results);
-    objects(binary, results);
-    hung_servers(binary, results);
+struct Stage<'a> {
+    binary: &'a Path,
+    original: Arc<Original>,
 }
 
-fn tables(binary: &Path, results: &mut Results) {
-    let start = |tables| Trial::start(binary, Shape { replicas: 3, tables, ..PAIR });
+pub fn run(binary: &Path, results: &mut Results) {
+    let stage = &Stage { binary, original: Original::start() };
+    tables(stage, results);
+    queues(stage, results);
+    locks(stage, results);
+    objects(stage, results);
+    hung_servers(stage, results);
+}
+
+fn tables(stage: &Stage<'_>, results: &mut Results) {
+    let start = |tables| Trial::start(stage, Shape { replicas: 3, tables, ..PAIR });
     let tenth = start(1000).steady_usage();
     let (trial, work) = (start(10_000), "10000 tables, three replicas (stand-in)");
     let usage = trial.steady_usage();
@@ -52,24 +59,24 @@ fn tables(binary: &Path, results: &mut Results) {
 }
 
 /// ClickHouse groups a table's entries, so the daemon's worst case is for more tables to have a queue.
-fn queues(binary: &Path, results: &mut Results) {
+fn queues(stage: &Stage<'_>, results: &mut Results) {
     let shape = |queued_tables| Shape { tables: 2000, queued_tables, ..PAIR };
-    let [tenth, usage] = [200, 2000].map(|queued| Trial::start(binary, shape(queued)).steady_usage());
+    let [tenth, usage] = [200, 2000].map(|queued| Trial::start(stage, shape(queued)).steady_usage());
     let work = format!("{} queue entries on each of two replicas (stand-in)", 2000 * QUEUE_DEPTH);
     report_growth(results, &work, &usage, &tenth);
 }
 
-fn locks(binary: &Path, results: &mut Results) {
+fn locks(stage: &Stage<'_>, results: &mut Results) {
     let [tenth, usage] =
-        [5000, 50_000].map(|parts| Trial::start(binary, Shape { parts, ..PAIR }).usage_since(0.0));
+        [5000, 50_000].map(|parts| Trial::start(stage, Shape { parts, ..PAIR }).usage_since(0.0));
     let work = "Audit of 1000000 locks (stand-in)";
     report_growth(results, work, &usage, &tenth);
     report_memory(results, work, &usage, &tenth);
 }
 
-fn objects(binary: &Path, results: &mut Results) {
+fn objects(stage: &Stage<'_>, results: &mut Results) {
     let shape = |parts| Shape { parts, has_bucket: true, ..PAIR };
-    let [tenth, usage] = [1000, 10_000].map(|parts| Trial::start(binary, shape(parts)).usage_since(0.0));
+    let [tenth, usage] = [1000, 10_000].map(|parts| Trial::start(stage, shape(parts)).usage_since(0.0));
     report_memory(
         results,
         &format!("Data scan of {} objects (stand-in)", shape(10_000).objects()),
@@ -78,10 +85,10 @@ fn objects(binary: &Path, results: &mut Results) {
     );
 }
 
-fn hung_servers(binary: &Path, results: &mut Results) {
+fn hung_servers(stage: &Stage<'_>, results: &mut Results) {
     const HUNG: [usize; 4] = [0, 11, 22, 33];
     let shape = Shape { shards: 20, tables: 100, ..PAIR };
-    let trial = Trial::start(binary, shape);
+    let trial = Trial::start(stage, shape);
     let longest_gap = |time| {
         let start = Instant::now();
         thread::sleep(time);
@@ -130,14 +137,14 @@ struct Trial {
 
 impl Trial {
     /// Returns once `/metrics` shows all that the stand-in holds.
-    fn start(binary: &Path, shape: Shape) -> Self {
-        let cluster = StandIn::start(shape);
+    fn start(stage: &Stage<'_>, shape: Shape) -> Self {
+        let cluster = StandIn::start(&stage.original, shape);
         let text = |duration| humantime::format_duration(duration).to_string();
         let mut config = cluster.config();
         config["zookeeper"] =
             json!({"sweep_interval": text(INTERVAL * 40), "max_reads_per_second": LIFTED_BUDGET});
         let config = json!({"interval": text(INTERVAL), "timeout": text(TIMEOUT), "clusters": [config]});
-        let trial = Self { daemon: Operator::with_config(binary, config).start_daemon(), cluster };
+        let trial = Self { daemon: Operator::with_config(stage.binary, config).start_daemon(), cluster };
 
         let replicas = shape.servers() * shape.tables;
         trial.wait_shows("clickhouse_replica_lost", replicas, 0);

@@ -1,9 +1,10 @@
 //! Stands in for ClickHouse servers, their znodes and their bucket.
 //!
-//! Every reply is computed from a [`Shape`] and streamed, so size costs no memory here. A request that it does
-//! not know fails the benchmark: an empty reply would make a new collector look free.
+//! Replies are those of a real cluster, multiplied to a [`Shape`] and streamed. A request that it does not
+//! know fails the benchmark: an unmultiplied reply would make a new collector look free.
 
 mod bucket;
+mod original;
 mod queries;
 mod shape;
 mod znodes;
@@ -22,7 +23,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
+pub use self::original::Original;
 pub use self::shape::{ORPHANS, QUEUE_DEPTH, Shape};
 use super::server::Server;
 
@@ -36,6 +39,7 @@ pub struct StandIn {
 
 /// One ClickHouse server. The first one's port also serves the bucket.
 struct Node {
+    original: Arc<Original>,
     shape: Shape,
     index: usize,
     started: Instant,
@@ -45,10 +49,18 @@ struct Node {
 }
 
 impl StandIn {
-    pub fn start(shape: Shape) -> Self {
+    pub fn start(original: &Arc<Original>, shape: Shape) -> Self {
         let node = |index| {
             let (hung, replica_polls, unknown_request) = Default::default();
-            Arc::new(Node { shape, index, started: Instant::now(), hung, replica_polls, unknown_request })
+            Arc::new(Node {
+                original: original.clone(),
+                shape,
+                index,
+                started: Instant::now(),
+                hung,
+                replica_polls,
+                unknown_request,
+            })
         };
         let (nodes, server): (Vec<_>, _) = ((0..shape.servers()).map(node).collect(), Server::new());
         let router: Router<Arc<Node>> = Router::new()
@@ -104,13 +116,13 @@ async fn answer_query(State(node): State<Arc<Node>>, sql: String) -> Response {
     if node.hung.load(Relaxed) {
         std::future::pending::<()>().await;
     }
-    let Some(rows) = queries::answer(&node, &sql) else { return node.refuse(sql) };
+    let Some(rows) = block_in_place(|| queries::answer(&node, &sql)) else { return node.refuse(sql) };
     let chunks = stream::iter(rows).map(|row| format!("{row}\n")).chunks(256);
     Body::from_stream(chunks.map(|lines| Ok::<_, Infallible>(lines.concat()))).into_response()
 }
 
 async fn answer_s3(State(node): State<Arc<Node>>, Query(query): Query<HashMap<String, String>>) -> Response {
-    match bucket::answer(node.shape, &query) {
+    match bucket::answer(&node, &query) {
         Some(xml) => xml.into_response(),
         None => node.refuse(format!("S3 {query:?}")),
     }

@@ -1,181 +1,165 @@
-//! The daemon's queries, known by their table and first columns, with rows as ClickHouse 25.8 gives them.
+//! The daemon's queries, known by their table and first columns. Each gets the real reply, with the rows that
+//! grow with a cluster repeated under other names.
 
 use std::collections::BTreeSet;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
+use super::original::{LOCAL, QUEUED, SHARED, like};
 use super::shape::{
-    CREATED_UNIX, DISK_PATH, FILES, LOCK_ROOT, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, Shape, key, number_of,
+    CREATED_UNIX, DISK_PATH, FILES_PER_PART, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, key, number_of,
     part_directory, part_name, part_number, table_name, table_path, uuid,
 };
 use super::{Node, Rows, literals, znodes};
 
 const DATABASE: &str = "analytics";
 const UPTIME_AT_START: u64 = 86_400;
-const FETCH_ERROR: &str = "Code: 234. DB::Exception: No active replica has part 202401_0_0_0 or covering part \
-    (cannot execute queue-0000000042: GET_PART). (NO_REPLICA_HAS_PART) (version 25.8.2.1)";
-
-/// The tables and columns that the daemon's queries depend on having.
-const SCHEMA: [(&str, &[&str]); 15] = [
-    ("databases", &["engine_full"]),
-    ("detached_parts", &["modification_time"]),
-    ("disks", &["type", "is_remote", "object_storage_type", "metadata_type", "cache_path"]),
-    ("distributed_ddl_queue", &["host"]),
-    ("dropped_tables", &["table"]),
-    ("errors", &["last_error_time", "last_error_message", "remote"]),
-    ("merge_tree_settings", &["name"]),
-    ("mutations", &["latest_fail_reason"]),
-    ("remote_data_paths", &["size"]),
-    ("replicas", &["zookeeper_name", "last_queue_update_exception"]),
-    ("replicated_fetches", &["table"]),
-    ("replicated_merge_tree_settings", &["name"]),
-    ("tables", &["uuid", "storage_policy"]),
-    ("zookeeper", &["zookeeperName"]),
-    ("zookeeper_connection", &["is_expired"]),
-];
 
 pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
-    let (shape, server) = (node.shape, node.index);
     let table = sql.split_once(" FROM system.").and_then(|(_, rest)| rest.split([' ', ')']).next());
     let selects = |columns: &str| sql.strip_prefix("SELECT ").is_some_and(|rest| rest.starts_with(columns));
-    Some(match table.unwrap_or_default() {
-        "" if sql == "CHECK GRANT SHOW TABLES ON *.*" => rows([json!(1)]),
-        "" if selects("1 ") => rows([json!({"1": 1})]),
-        "" if selects("version()") => rows([pulse(node)]),
-        "macros" if selects("macro, substitution") => rows([
-            json!({"macro": "shard", "substitution": shape.shard_of(server).to_string()}),
-            json!({"macro": "replica", "substitution": shape.replica_of(server)}),
-        ]),
-        "columns" if selects("table, groupArray") => {
-            rows(SCHEMA.map(|(table, names)| json!({"table": table, "names": names})))
+    match table.unwrap_or_default() {
+        "" if selects("version()") => pulse(node, sql),
+        "macros" => macros(node, sql),
+        "clusters" => topology(node, sql),
+        "zookeeper" => znodes::answer(node, sql),
+        "replicas" => replicas(node, sql),
+        "replication_queue" => queues(node, sql),
+        "tables" => definitions(node, sql),
+        "parts" if selects("name AS part") => held_parts(node, sql),
+        "parts" => active_parts(node, sql),
+        "remote_data_paths" if selects("path AS disk") => references(node, sql),
+        "disks" if node.shape.parts == 0 => rows(None),
+        "disks" => {
+            let disks = node.original.rows(sql).to_vec();
+            rows(disks.into_iter().map(|disk| like(&disk, json!({"path": DISK_PATH}))))
         }
-        "clusters" if selects("cluster, shard_num") => topology(shape, server),
-        "zookeeper_connection" if selects("name, is_expired") => {
-            rows([json!({"name": "default", "is_expired": 0})])
-        }
-        "zookeeper" if selects("path, name") => znodes::answer(shape, sql)?,
-        "replicas" if selects("database, table, zookeeper_name") => {
-            node.replica_polls.lock().expect("a handler panicked").push(Instant::now());
-            rows((0..shape.tables).map(move |table| replica(shape, server, table)))
-        }
-        "replication_queue" if selects("database, table, type AS kind") => {
-            rows((0..shape.queued_tables).map(queue))
-        }
-        "tables" if selects("database, name AS table") => {
-            rows((0..shape.tables).map(move |table| definition(shape, server, table)))
-        }
-        "merge_tree_settings" | "replicated_merge_tree_settings" if selects("name, value") => rows([
-            json!({"name": "max_replicated_logs_to_keep", "value": "1000"}),
-            json!({"name": "remote_fs_zero_copy_zookeeper_path", "value": LOCK_ROOT}),
-            json!({"name": "disable_freeze_partition_for_zero_copy_replication", "value": "1"}),
-        ]),
-        "settings" if selects("value") => rows([json!({"value": "1"})]),
-        "disks" if selects("name FROM") => rows((shape.parts > 0).then(|| json!({"name": "s3"}))),
-        "disks" if selects("name, path") => rows([json!({"name": "s3", "path": DISK_PATH, "listed": 1})]),
-        "storage_policies" if selects("policy_name") => rows([json!({"name": "s3"})]),
-        "parts" if selects("name AS part") => held_parts(shape),
-        "parts" if selects("database, table, name, path") => active_parts(shape),
-        "remote_data_paths" if selects("path AS disk") => references(shape, sql)?,
-        "distributed_ddl_queue" if selects("minIf(entry") => rows([json!({
-            "oldest": "", "unfinished": 0, "age_seconds": 0, "waiting_hosts": [], "total": 0, "host_rows": 0,
-        })]),
-        // A healthy server has nothing to report to these.
-        "events" if selects("event AS name") => rows(None),
-        "databases" if selects("name, toString(uuid)") => rows(None),
-        "merges" | "mutations" | "detached_parts" | "dropped_tables" if selects("database, table") => {
-            rows(None)
-        }
-        _ => return None,
-    })
+        // On a healthy cluster, these replies are the same at any size.
+        ""
+        | "columns"
+        | "databases"
+        | "detached_parts"
+        | "distributed_ddl_queue"
+        | "dropped_tables"
+        | "events"
+        | "merge_tree_settings"
+        | "merges"
+        | "mutations"
+        | "replicated_merge_tree_settings"
+        | "settings"
+        | "storage_policies"
+        | "zookeeper_connection" => rows(node.original.rows(sql).to_vec()),
+        _ => None,
+    }
 }
 
-fn rows<I>(rows: I) -> Rows
-where
-    I: IntoIterator<Item = Value>,
-    I::IntoIter: Send + 'static,
-{
-    Box::new(rows.into_iter())
+fn rows(rows: impl IntoIterator<Item = Value, IntoIter: Send + 'static>) -> Option<Rows> {
+    Some(Box::new(rows.into_iter()))
 }
 
-fn pulse(node: &Node) -> Value {
+fn pulse(node: &Node, sql: &str) -> Option<Rows> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).expect("the clock is before 1970").as_secs();
-    json!({
-        "version": "25.8.2.1", "host": host(node.index), "uuid": uuid(node.index), "now": now,
-        "uptime": UPTIME_AT_START + node.started.elapsed().as_secs(),
-    })
+    let uptime = UPTIME_AT_START + node.started.elapsed().as_secs();
+    let changes = json!({"host": host(node.index), "uuid": uuid(node.index), "now": now, "uptime": uptime});
+    rows([like(node.original.rows(sql).first()?, changes)])
 }
 
 fn host(server: usize) -> String {
     format!("clickhouse-{server:02}")
 }
 
-fn topology(shape: Shape, server: usize) -> Rows {
+fn macros(node: &Node, sql: &str) -> Option<Rows> {
+    let with =
+        |name, value| Some(like(&node.original.row(sql, "macro", name)?, json!({"substitution": value})));
+    let (shard, replica) = (node.shape.shard_of(node.index), node.shape.replica_of(node.index));
+    rows([with("shard", shard.to_string())?, with("replica", replica)?])
+}
+
+fn topology(node: &Node, sql: &str) -> Option<Rows> {
+    let (shape, own, real) = (node.shape, node.index, node.original.row(sql, "cluster", "lab")?);
     rows((1..=shape.shards).map(move |shard| {
         let members = (0..shape.servers()).filter(|&member| shape.shard_of(member) == shard);
         let hosts: Vec<String> = members.map(|member| host(member) + ":9000").collect();
-        let is_own = u8::from(shape.shard_of(server) == shard);
-        json!({"cluster": "main", "number": shard, "is_own": is_own, "hosts": hosts})
+        let is_own = u8::from(shape.shard_of(own) == shard);
+        like(&real, json!({"number": shard, "is_own": is_own, "hosts": hosts}))
     }))
 }
 
-fn replica(shape: Shape, server: usize, table: usize) -> Value {
-    let (queue, delay) = if table < shape.queued_tables { (QUEUE_DEPTH, 60) } else { (0, 0) };
-    json!({
-        "database": DATABASE, "table": table_name(table), "zookeeper_name": "default",
-        "zookeeper_path": table_path(shape.shard_of(server), table), "replica_name": shape.replica_of(server),
-        "is_leader": 1, "is_readonly": 0, "is_session_expired": 0, "absolute_delay": delay,
-        "queue_size": queue, "inserts_in_queue": queue, "merges_in_queue": 0, "part_mutations_in_queue": 0,
-        "queue_updated_unix": CREATED_UNIX, "oldest_entry_seconds": delay, "queue_exception": "",
-    })
+fn of_table(real: &Value, table: usize) -> Value {
+    like(real, json!({"database": DATABASE, "table": table_name(table)}))
 }
 
-fn queue(table: usize) -> Value {
-    json!({
-        "database": DATABASE, "table": table_name(table), "kind": "GET_PART", "failing": 1,
-        "entries": QUEUE_DEPTH, "oldest_seconds": 60, "part": part_name(0), "exception": FETCH_ERROR,
-        "postponed_because": "",
-    })
-}
-
-fn definition(shape: Shape, server: usize, table: usize) -> Value {
-    let (policy, storage) = match shape.parts {
-        0 => ("default", ""),
-        _ => ("s3", "storage_policy = 's3', allow_remote_fs_zero_copy_replication = 1, "),
+fn replicas(node: &Node, sql: &str) -> Option<Rows> {
+    node.replica_polls.lock().expect("a handler panicked").push(Instant::now());
+    let (shape, server) = (node.shape, node.index);
+    let own = |table| {
+        Some(like(
+            &node.original.row(sql, "table", table)?,
+            json!({"replica_name": shape.replica_of(server)}),
+        ))
     };
-    let engine = format!(
-        "ReplicatedMergeTree('{}', '{{replica}}') PARTITION BY toYYYYMM(day) ORDER BY a \
-         SETTINGS {storage}index_granularity = 8192",
-        table_path(shape.shard_of(server), table)
-    );
-    json!({"database": DATABASE, "table": table_name(table), "id": uuid(table), "policy": policy, "engine_full": engine})
+    let queued = like(&own(QUEUED)?, json!({"queue_size": QUEUE_DEPTH, "inserts_in_queue": QUEUE_DEPTH}));
+    let healthy = own(LOCAL)?;
+    rows((0..shape.tables).map(move |table| {
+        let mut row = of_table(if table < shape.queued_tables { &queued } else { &healthy }, table);
+        row["zookeeper_path"] = json!(table_path(shape.shard_of(server), table));
+        row
+    }))
+}
+
+fn queues(node: &Node, sql: &str) -> Option<Rows> {
+    let real = like(&node.original.row(sql, "table", QUEUED)?, json!({"entries": QUEUE_DEPTH}));
+    rows((0..node.shape.queued_tables).map(move |table| of_table(&real, table)))
+}
+
+fn definitions(node: &Node, sql: &str) -> Option<Rows> {
+    let (shard, name) = (node.shape.shard_of(node.index), if node.shape.parts == 0 { LOCAL } else { SHARED });
+    let (real, real_path) =
+        (node.original.row(sql, "table", name)?, node.original.cluster.table_path(0, name));
+    let engine = real["engine_full"].as_str()?.to_owned();
+    rows((0..node.shape.tables).map(move |table| {
+        let engine = engine.replace(&real_path, &table_path(shard, table));
+        like(&of_table(&real, table), json!({"id": uuid(table), "engine_full": engine}))
+    }))
 }
 
 /// One table's parts, and the row that says that its replica is writable.
-fn held_parts(shape: Shape) -> Rows {
-    let bytes = OBJECT_BYTES * FILES.len();
-    let held = move |part: usize| json!({"part": part_name(part), "hold": "Active", "needs_lock": 1, "bytes": bytes});
-    let writable = json!({"part": "", "hold": null, "needs_lock": 0, "bytes": UPTIME_AT_START});
-    rows((0..shape.parts).map(held).chain([writable]))
+fn held_parts(node: &Node, sql: &str) -> Option<Rows> {
+    let table = literals(sql).skip_while(|text| *text != DATABASE).nth(1)?;
+    let sql = sql.replace(DATABASE, "d").replace(table, SHARED);
+    let real = node.original.row(&sql, "hold", "Active")?;
+    let writable = like(&node.original.row(&sql, "part", "")?, json!({"bytes": UPTIME_AT_START}));
+    rows(
+        (0..node.shape.parts)
+            .map(move |part| like(&real, json!({"part": part_name(part)})))
+            .chain([writable]),
+    )
 }
 
-fn active_parts(shape: Shape) -> Rows {
-    rows((0..shape.tables).flat_map(move |table| {
-        (0..shape.parts).map(move |part| {
-            json!({
-                "database": DATABASE, "table": table_name(table), "name": part_name(part),
-                "directory": part_directory(table, part), "modified": CREATED_UNIX,
-            })
-        })
+fn active_parts(node: &Node, sql: &str) -> Option<Rows> {
+    let (shape, real) = (node.shape, node.original.row(sql, "table", SHARED)?);
+    rows((0..shape.tables * shape.parts).map(move |number| {
+        let (table, part) = (number / shape.parts, number % shape.parts);
+        let directory = part_directory(table, part);
+        let changes = json!({"name": part_name(part), "directory": directory, "modified": CREATED_UNIX});
+        like(&of_table(&real, table), changes)
     }))
 }
 
 /// The filter is `1`, or else it names part directories and keys.
-fn references(shape: Shape, sql: &str) -> Option<Rows> {
-    let reference = move |object: usize| json!({"disk": DISK_PATH, "file": shape.file_of(object), "remote_path": key(object), "size": OBJECT_BYTES});
-    let (_, filter) = sql.split_once(" AND (")?;
+fn references(node: &Node, sql: &str) -> Option<Rows> {
+    let (shape, (unfiltered, filter)) = (node.shape, sql.split_once(" AND (")?);
+    let files = node.original.rows(&format!("{unfiltered} AND local_path LIKE '%\\_0/%' FORMAT JSONEachRow"));
+    files.get(FILES_PER_PART - 1)?;
+    let reference = move |object: usize| {
+        let real = &files[object % FILES_PER_PART];
+        let name = real["file"].as_str().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+        let file = shape.directory_of(object) + name;
+        like(real, json!({"disk": DISK_PATH, "file": file, "remote_path": key(object), "size": OBJECT_BYTES}))
+    };
     if filter.starts_with('1') {
-        return Some(rows((0..shape.objects()).map(reference)));
+        return rows((0..shape.objects()).map(reference));
     }
     let mut objects = BTreeSet::new();
     for name in literals(filter) {
@@ -185,8 +169,8 @@ fn references(shape: Shape, sql: &str) -> Option<Rows> {
             let mut names = name.rsplit('/').skip(1);
             let (part, table) = (part_number(names.next()?)?, number_of(names.next()?)?);
             let first = shape.first_object(table, part);
-            objects.extend(first..first + FILES.len());
+            objects.extend(first..first + FILES_PER_PART);
         }
     }
-    Some(rows(objects.into_iter().map(reference)))
+    rows(objects.into_iter().map(reference))
 }

@@ -7,21 +7,10 @@ pub const ORPHANS: usize = 100;
 pub const PREFIX: &str = "data/";
 pub const DISK_PATH: &str = "/var/lib/clickhouse/disks/s3/";
 pub const LOCK_ROOT: &str = "/clickhouse/zero_copy";
-/// The time of every part, znode and object: long ago.
+/// The time of every part and object: long ago.
 pub const CREATED_UNIX: u64 = 1_700_000_000;
-/// Those of a compact part. Each is one object.
-pub const FILES: [&str; 10] = [
-    "checksums.txt",
-    "columns.txt",
-    "count.txt",
-    "data.bin",
-    "data.cmrk3",
-    "default_compression_codec.txt",
-    "minmax_a.idx",
-    "partition.dat",
-    "primary.cidx",
-    "serialization.json",
-];
+/// Each is one object. A compact part has at least this many.
+pub const FILES_PER_PART: usize = 10;
 pub const OBJECT_BYTES: usize = 4096;
 
 #[derive(Clone, Copy)]
@@ -53,17 +42,17 @@ impl Shape {
 
     /// Those that parts refer to.
     pub fn objects(self) -> usize {
-        self.tables * self.parts * FILES.len()
+        self.tables * self.parts * FILES_PER_PART
     }
 
-    /// The object of the part's `checksums.txt`. Those of its other files follow.
+    /// The object of the part's first file. Those of the others follow.
     pub fn first_object(self, table: usize, part: usize) -> usize {
-        (table * self.parts + part) * FILES.len()
+        (table * self.parts + part) * FILES_PER_PART
     }
 
-    pub fn file_of(self, object: usize) -> String {
-        let part = object / FILES.len();
-        part_directory(part / self.parts, part % self.parts) + FILES[object % FILES.len()]
+    pub fn directory_of(self, object: usize) -> String {
+        let part = object / FILES_PER_PART;
+        part_directory(part / self.parts, part % self.parts)
     }
 }
 

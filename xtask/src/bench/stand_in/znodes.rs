@@ -1,65 +1,57 @@
-//! `system.zookeeper`, which gives every child of a path, the unwanted ones too.
+//! `system.zookeeper`: each directory is a copy of a real one, with the unwanted children too.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::shape::{CREATED_UNIX, LOCK_ROOT, Shape, key, number_of, part_name, part_number, uuid};
-use super::{Rows, literals};
+use super::original::{SHARED, like};
+use super::shape::{LOCK_ROOT, key, number_of, part_name, part_number, uuid};
+use super::{Node, Rows, literals};
 
-const OF_TABLE: &str = "alter_partition_version async_blocks block_numbers blocks columns leader_election log \
-    lost_part_count metadata mutations nonincrement_block_numbers part_moves_shard pinned_part_uuids quorum \
-    replicas table_shared_id temp";
-const OF_REPLICA: &str = "columns creator_info flags host is_active is_lost log_pointer \
-    max_processed_insert_time metadata metadata_version min_unprocessed_insert_time mutation_pointer parts queue";
-
-pub fn answer(shape: Shape, sql: &str) -> Option<Rows> {
+pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
     let (columns, filter) = sql.split_once(" WHERE path ")?;
-    let with_data = columns.contains(" AS value");
-    let lists = literals(filter).map(|path| Some((path.to_owned(), children(shape, path)?)));
-    let lists: Vec<(String, Vec<String>)> = lists.collect::<Option<_>>()?;
-    Some(Box::new(lists.into_iter().flat_map(move |(path, names)| {
-        names.into_iter().map(move |name| {
-            if !with_data {
-                return json!({"path": path, "name": name});
+    let table = node.original.cluster.table_path(0, SHARED);
+    let mut directories: Vec<Rows> = Vec::new();
+    for path in literals(filter) {
+        let (real_path, names) = original_of(node, path, &table)?;
+        let real = node.original.rows(&format!("{columns} WHERE path = '{real_path}' FORMAT JSONEachRow"));
+        let path = path.to_owned();
+        directories.push(match names {
+            Some(names) => {
+                let real = like(real.first()?, json!({"path": path}));
+                Box::new(names.into_iter().map(move |name| like(&real, json!({"name": name}))))
             }
-            json!({
-                "path": path, "name": name, "value": value(&path, &name), "version": 0, "czxid": 7,
-                "created_unix_millis": CREATED_UNIX * 1000 + 999, "modified_unix_millis": CREATED_UNIX * 1000,
-                "ephemeral": u8::from(name == "is_active"), "children": if name == "log" { 42 } else { 0 },
-            })
-        })
-    })))
+            None => Box::new((0..real.len()).map(move |index| moved(&real[index], &path))),
+        });
+    }
+    Some(Box::new(directories.into_iter().flatten()))
 }
 
-fn children(shape: Shape, path: &str) -> Option<Vec<String>> {
-    let words = |text: &str| -> Vec<String> { text.split(' ').map(str::to_owned).collect() };
-    let replicas = || -> Vec<String> { (0..shape.replicas).map(|server| shape.replica_of(server)).collect() };
-    let names: Vec<&str> = path.split('/').skip(1).collect();
-    Some(match names[..] {
-        [""] => words("clickhouse zookeeper"),
-        ["clickhouse", "tables", _, _] => words(OF_TABLE),
-        ["clickhouse", "tables", _, _, "replicas"] => replicas(),
-        ["clickhouse", "tables", _, _, "replicas", _] => words(OF_REPLICA),
+/// The real directory, and the names of the copy's children if they are not the real ones.
+fn original_of(node: &Node, path: &str, table: &str) -> Option<(String, Option<Vec<String>>)> {
+    let shape = node.shape;
+    let replicas = || Some((0..shape.replicas).map(|server| shape.replica_of(server)).collect());
+    let steps: Vec<&str> = path.split('/').skip(1).collect();
+    let in_locks = || node.original.lock.split('/').take(steps.len() + 1).collect::<Vec<_>>().join("/");
+    Some(match steps[..] {
+        [""] => (path.to_owned(), None),
+        ["clickhouse", "tables", _, _] => (table.to_owned(), None),
+        ["clickhouse", "tables", _, _, "replicas"] => (format!("{table}/replicas"), replicas()),
+        ["clickhouse", "tables", _, _, "replicas", _] => (format!("{table}/replicas/r1"), None),
         _ if !path.starts_with(LOCK_ROOT) => return None,
-        [_, _] => words("zero_copy_s3"),
-        [_, _, _] => (0..shape.tables).map(uuid).collect(),
-        [_, _, _, _] => (0..shape.parts).map(part_name).collect(),
+        [_, _] => (in_locks(), None),
+        [_, _, _] => (in_locks(), Some((0..shape.tables).map(uuid).collect())),
+        [_, _, _, _] => (in_locks(), Some((0..shape.parts).map(part_name).collect())),
         [_, _, _, table, part] => {
-            vec![key(shape.first_object(number_of(table)?, part_number(part)?)).replace('/', "_")]
+            let object = key(shape.first_object(number_of(table)?, part_number(part)?));
+            (in_locks(), Some(vec![object.replace('/', "_")]))
         }
-        [_, _, _, _, _, _] => replicas(),
+        [_, _, _, _, _, _] => (in_locks(), replicas()),
         _ => return None,
     })
 }
 
-fn value(parent: &str, name: &str) -> String {
-    match name {
-        "table_shared_id" => return number_of(parent).map(uuid).unwrap_or_default(),
-        "is_lost" | "metadata_version" => "0",
-        "log_pointer" => "42",
-        "columns" => "columns format version: 1\n2 columns:\n`a` UInt64\n`b` String\n",
-        "metadata" => "metadata format version: 1\ndate column: \nindex granularity: 8192\nprimary key: a\n",
-        "host" => "host: clickhouse.internal\nport: 9009\ntcp_port: 9000\nscheme: http\n",
-        _ => "",
+fn moved(real: &Value, path: &str) -> Value {
+    match real["name"].as_str() {
+        Some("table_shared_id") => like(real, json!({"path": path, "value": number_of(path).map(uuid)})),
+        _ => like(real, json!({"path": path})),
     }
-    .to_owned()
 }
