@@ -18,13 +18,14 @@ use crate::collectors::replicas::ServerReplicas;
 use crate::collectors::settings::ServerSettings;
 use crate::collectors::znodes::{EnsembleZnodes, ReplicaFlags, ReplicaZnodes, TableZnodes};
 use crate::collectors::{self, Collector};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::config::{self, Config};
 use crate::failure::{Cause, Failure};
 use crate::history::History;
 use crate::rules::{self, Evaluation};
 use crate::scheduler::expect_targets;
 use crate::snapshot::{ByTable, Readings, Snapshot};
-use crate::view::{DEFAULT_ENSEMBLE, Sight, Table, View};
+use crate::view::{Sight, Table, View};
 use crate::watch::{Mode, Setup, Watch};
 
 /// Nothing connects to these. A suspect lock is stale at its third scan.

@@ -5,9 +5,11 @@
 use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
+use crate::audits::locks::{Lock, Scan, Verdict};
 use crate::clock::Moment;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::view::{Replica, Server, Sight, Table, View};
+use crate::watch::Mode;
 
 /// How far back a trend reaches, in intervals.
 pub const WINDOW: u32 = 20;
@@ -122,6 +124,18 @@ impl History {
 
     pub fn suspect_since(&self, lock_path: &str, czxid: i64) -> Option<Moment> {
         self.suspects.get(&hash((lock_path, czxid))).copied()
+    }
+
+    /// A suspect is stale after `grace`. A command has no such history, so it takes the znode's age and two scans.
+    pub fn verdict(&self, scan: &Scan, lock: &Lock, view: &View<'_>) -> Verdict {
+        let grace = view.setup.cluster.zero_copy.grace;
+        let since = self.suspect_since(&lock.path, lock.czxid).filter(|_| lock.verdict == Verdict::Suspect);
+        let suspect_for = since.map_or(Duration::ZERO, |since| scan.at.since(since));
+        let long_enough = match view.setup.mode {
+            Mode::Daemon => suspect_for >= grace,
+            Mode::Command { .. } => view.age_of(lock.created_unix_millis) > grace,
+        };
+        if long_enough && !suspect_for.is_zero() { Verdict::Stale } else { lock.verdict }
     }
 
     /// Whether the replica has been writable since its server started, and so is no longer loading.

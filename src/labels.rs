@@ -1,8 +1,8 @@
 //! What a finding or a series is about.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use serde::{Serialize, Serializer};
+
+use crate::hash::hash;
 
 pub const CLUSTER: &str = "clickhouse_cluster";
 
@@ -45,11 +45,4 @@ impl Serialize for Labels {
 pub fn identity<'a>(name: &str, pairs: impl IntoIterator<Item = (&'static str, &'a str)>) -> u64 {
     let filled = pairs.into_iter().filter(|(_, value)| !value.is_empty());
     hash((name, filled.fold(0u64, |sum, pair| sum.wrapping_add(hash(pair)))))
-}
-
-/// Stable within one process only.
-pub fn hash(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }

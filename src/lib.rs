@@ -15,9 +15,11 @@ mod explain;
 mod failure;
 #[cfg(test)]
 mod fixture;
+mod hash;
 mod history;
 mod labels;
 mod limits;
+mod mutex;
 mod outputs;
 mod parse;
 mod rules;

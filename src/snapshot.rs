@@ -81,6 +81,13 @@ impl<T> Reading<T> {
         self.last_good.as_deref()
     }
 
+    /// Replaces a current value, and leaves the health to the end of the poll.
+    pub fn revise(&mut self, value: T) {
+        if self.health.is_up() {
+            self.last_good = Some(Arc::new(value));
+        }
+    }
+
     pub fn record(&mut self, now: Now, took: Duration, result: Result<T, Failure>, gap: Option<Failure>) {
         let health = &mut self.health;
         (health.at, health.took, health.gap) = (Some(now.moment), took, gap);

@@ -82,6 +82,16 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
+/// The first `shown` names, and how many are left out.
+pub fn some_of(names: impl IntoIterator<Item: Into<String>>, shown: usize) -> String {
+    let mut names = names.into_iter();
+    let first = names.by_ref().take(shown).map(Into::into).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => first,
+        more => format!("{first} and {more} more"),
+    }
+}
+
 pub fn bytes(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }

@@ -1,7 +1,7 @@
 //! One watched cluster: its configuration, its connections and its snapshot.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use indicatif::ProgressBar;
@@ -9,13 +9,15 @@ use tokio::sync::watch::Sender;
 
 use crate::clock::Now;
 use crate::collectors::server::ServerInfo;
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::config::{self, Config};
 use crate::failure::{Cause, Failure};
-use crate::labels::hash;
-use crate::snapshot::{Address, Snapshot};
+use crate::hash::hash;
+use crate::mutex::lock;
+use crate::snapshot::{Address, Readings, Snapshot};
 use crate::sources::clickhouse::ClickHouse;
 use crate::sources::keeper::{Budget, Direct, Gateway, Meter, Route, ViaClickHouse, Znodes};
-use crate::view::{DEFAULT_ENSEMBLE, View};
+use crate::view::View;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -46,10 +48,7 @@ impl Setup {
     }
 
     pub fn ensemble(&self, name: &str) -> Option<&config::Ensemble> {
-        let zookeeper = &self.cluster.zookeeper;
-        let found =
-            if name == DEFAULT_ENSEMBLE { Some(&zookeeper.default) } else { zookeeper.auxiliary.get(name) };
-        found.filter(|ensemble| !ensemble.hosts.is_empty())
+        self.cluster.zookeeper.named(name).filter(|ensemble| !ensemble.hosts.is_empty())
     }
 
     /// Every configured member, with its ensemble's name.
@@ -66,6 +65,8 @@ pub struct Watch {
     pub snapshot: Sender<Snapshot>,
     /// Long scans report here. It is hidden unless a command runs on a terminal.
     pub progress: ProgressBar,
+    /// Otherwise a scan keeps only examples of the locks that cannot alert.
+    pub lists_every_lock: bool,
     /// The one table that a command is about. The costly reads skip the others.
     focus: OnceLock<(String, String)>,
     clients: Mutex<HashMap<Address, ClickHouse>>,
@@ -78,11 +79,6 @@ struct EnsembleAccess {
     direct: Option<Arc<Direct>>,
 }
 
-/// What these locks guard stays whole if a holder panics.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Watch {
     /// `earlier` is what a watch of the same cluster knew, so that a reload forgets no dead server's tables.
     pub fn new(setup: Setup, mut earlier: Snapshot) -> Self {
@@ -91,6 +87,7 @@ impl Watch {
             setup,
             snapshot: Sender::new(earlier),
             progress: ProgressBar::hidden(),
+            lists_every_lock: false,
             focus: OnceLock::new(),
             clients: Mutex::default(),
             ensembles: Mutex::default(),
@@ -151,11 +148,25 @@ impl Poll<'_> {
         let mut clients = lock(&self.watch.clients);
         let client = match clients.get(address) {
             Some(client) => client.clone(),
-            None => ClickHouse::new(address, &self.setup.cluster.clickhouse, self.setup.timeout)?,
+            None => ClickHouse::new(
+                &address.url,
+                address.pinned,
+                &self.setup.cluster.clickhouse,
+                self.setup.timeout,
+            )?,
         };
         clients.insert(address.clone(), client.clone());
         let key = hash((&self.setup.cluster.name, self.target, &address.name));
         Ok(client.with_query_id(format!("replwatch-{:08x}-{}-{key:x}", *INSTANCE, self.reader)))
+    }
+
+    /// For a long poll whose first results should not wait for its last.
+    pub fn show_early<T>(&self, readings: fn(&mut Snapshot) -> &mut Readings<T>, value: T) {
+        self.watch.snapshot.send_modify(|snapshot| {
+            if let Some(reading) = readings(snapshot).0.get_mut(self.target) {
+                reading.revise(value);
+            }
+        });
     }
 
     pub fn address(&self, server: &str) -> Result<Address, Failure> {
@@ -178,10 +189,12 @@ impl Poll<'_> {
         Ok(Connection { name: name.to_owned(), client: self.client(&self.address(name)?)?, info })
     }
 
-    /// Every server that is up.
-    pub fn servers(&self) -> Vec<Connection> {
+    /// Every server that is up, and never none.
+    pub fn servers(&self) -> Result<Vec<Connection>, Failure> {
         let snapshot = self.watch.snapshot();
-        snapshot.servers().filter_map(|server| self.server_named(server.name()).ok()).collect()
+        let up: Vec<_> =
+            snapshot.servers().filter_map(|server| self.server_named(server.name()).ok()).collect();
+        if up.is_empty() { Err(Failure::new(Cause::Unreachable, "no server answers")) } else { Ok(up) }
     }
 
     /// Reads of an ensemble that wait for urgent ones.
@@ -229,6 +242,12 @@ impl Poll<'_> {
 }
 
 impl Connection {
+    /// For an audit, to which a hidden table's locks and objects would look ownerless.
+    pub fn require_every_table(&self) -> Result<(), Failure> {
+        let sees_all = self.info.hidden_scopes.is_empty();
+        if sees_all { Ok(()) } else { Err(Failure::new(Cause::MissingGrant, "its tables are hidden")) }
+    }
+
     /// `None` if this server cannot show that ensemble's znodes.
     pub fn gateway(self, zookeeper_name: &str) -> Option<Gateway> {
         let schema = &self.info.schema;

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::clock::Moment;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::rules::Finding;
 
 /// What a cause and its symptom must have in common.

@@ -18,7 +18,7 @@ use crate::scheduler::About;
 use crate::snapshot::Snapshot;
 use crate::text::table_name;
 use crate::watch::{Mode, Setup, Watch};
-use crate::{doctor, explain, rules};
+use crate::{doctor, explain, outputs, rules};
 
 fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
     super::print(&match format {
@@ -91,8 +91,7 @@ pub async fn check(config: &Config, deep: bool, deadline: Option<Duration>, form
         unseen.extend(
             cut_short.then(|| view.too_early("the deadline came before the second sample ended".to_owned())),
         );
-        let mut loading =
-            view.replicas().filter(|(table, it)| rules::may_be_loading(&view, &history, table, it));
+        let mut loading = view.replicas().filter(|(table, it)| rules::may_be_loading(&history, table, it));
         unseen.extend(loading.next().map(|(table, replica)| {
             view.too_early(format!(
                 "{} is read-only on {}, whose server may still be loading",
@@ -123,7 +122,7 @@ pub async fn explain(
     let wanted = |about: &About| !["ddl", "databases"].contains(&about.name);
     let history = sample(&watches, wanted, None).await.pop().map(|it| it.history).unwrap_or_default();
     let explanation = explain::explain(watch, &history, &table.0, &table.1, shard).await?;
-    emit(format, &explanation, || explain::text(&explanation))
+    emit(format, &explanation, || outputs::explanation::text(&explanation))
 }
 
 pub async fn locks(
@@ -132,7 +131,8 @@ pub async fn locks(
     table: Option<&(String, String)>,
     format: Format,
 ) -> Result<u8> {
-    let watches = watches(config, cluster, false)?;
+    let mut watches = watches(config, cluster, false)?;
+    watches.iter_mut().for_each(|watch| watch.lists_every_lock = true);
     table.into_iter().for_each(|table| watches.iter().for_each(|watch| watch.focus_on(table)));
     let needed = ["replicas", "topology", "sessions", "settings", "origins", "locks"];
     let wanted = |about: &About| {

@@ -64,7 +64,7 @@ impl Source {
     fn load(&self) -> Result<Config> {
         let Some(path) = &self.config else { return config::from_urls(&self.clickhouse) };
         ensure!(self.clickhouse.is_empty(), "give either --config or --clickhouse, not both");
-        config::load(path, &rules::specs())
+        config::load(path, rules::specs())
     }
 }
 

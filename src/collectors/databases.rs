@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Collector, PACED, Scope, Snapshot, Stage};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::failure::{Cause, Failure};
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::parse::{engine, lock_path};
 use crate::sources::keeper::{Znode, Znodes};
-use crate::view::DEFAULT_ENSEMBLE;
 use crate::watch::{Connection, Poll, Setup};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,10 +58,7 @@ impl Collector for Databases {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Self::Output, Failure> {
-        let mut servers = poll.servers();
-        if servers.is_empty() {
-            return Err(Failure::new(Cause::Unreachable, "no server answers"));
-        }
+        let mut servers = poll.servers()?;
         servers.retain(|server| server.info.schema.has("databases", "engine_full"));
         for server in &servers {
             match self.learn_from(poll, server).await {

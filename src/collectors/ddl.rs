@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Collector, PACED, Scope, Snapshot, Stage};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::failure::{Cause, Failure};
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::parse::error_text::code;
 use crate::sources::clickhouse::number;
-use crate::view::DEFAULT_ENSEMBLE;
 use crate::watch::{Poll, Setup};
 
 /// The server reads each task, and lists its `active` and `finished` children.
@@ -54,10 +54,7 @@ impl Collector for Ddl {
     /// The queue is shared, so one server is asked.
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Tasks, Failure> {
         let snapshot = poll.watch.snapshot();
-        let mut servers = poll.servers();
-        if servers.is_empty() {
-            return Err(Failure::new(Cause::Unreachable, "no server answers"));
-        }
+        let mut servers = poll.servers()?;
         servers.retain(|server| server.info.schema.has("distributed_ddl_queue", "host"));
         let session =
             |name: &str| snapshot.sessions.current(name).and_then(|all| all.get(DEFAULT_ENSEMBLE).copied());

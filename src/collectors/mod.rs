@@ -25,7 +25,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::audits;
 use crate::failure::Failure;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::scheduler::{Job, Runner};
 use crate::snapshot::{Address, ByTable, Health, Readings};
 use crate::watch::{Poll, Setup};

@@ -11,10 +11,10 @@ use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 
 use super::{Collector, Scope, Snapshot, Stage};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::failure::{Cause, Failure};
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::sources::keeper::{Route, ViaClickHouse, Znodes};
-use crate::view::DEFAULT_ENSEMBLE;
 use crate::watch::{Poll, Setup};
 
 /// The `czxid` and creation time of each top-level znode.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collector, Scope, Stage};
 use crate::failure::Failure;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::limits;
 use crate::parse::lock_path::normalized;
 use crate::sources::clickhouse::{flag, number};

@@ -115,10 +115,9 @@ async fn pulse(client: &ClickHouse, has_uuid: bool) -> Result<Pulse, Failure> {
 }
 
 async fn identify(client: &ClickHouse) -> Result<(Moment, Pulse), Failure> {
-    const UNKNOWN_FUNCTION: u32 = 46;
     let client = client.reconnecting();
     let mut latest = match pulse(&client, true).await {
-        Err(failure) if failure.code == Some(UNKNOWN_FUNCTION) => pulse(&client, false).await?,
+        Err(failure) if failure.code == Some(code::UNKNOWN_FUNCTION) => pulse(&client, false).await?,
         result => result?,
     };
     for _ in 1..IDENTITY_PROBES {

@@ -6,10 +6,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Collector, Scope, Stage};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::failure::{Cause, Failure};
 use crate::parse::error_text::code;
 use crate::sources::clickhouse::flag;
-use crate::view::DEFAULT_ENSEMBLE;
 use crate::watch::{Connection, Poll};
 
 #[derive(Default)]

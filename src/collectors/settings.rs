@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collector, OfTable, Scope, Snapshot, Stage, server_run};
 use crate::failure::Failure;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::parse::{engine, lock_path};
 use crate::snapshot::ByTable;
 use crate::sources::clickhouse::flag;
@@ -27,9 +27,14 @@ pub struct TableSettings {
     pub remote: Option<Box<RemoteSettings>>,
 }
 
+impl TableSettings {
+    pub fn is_zero_copy(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.zero_copy)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RemoteSettings {
-    pub uuid: String,
     pub zero_copy: bool,
     /// With macros expanded. `None` if one is unknown, or if the server keeps locks only under the table.
     pub lock_root: Option<String>,
@@ -115,8 +120,7 @@ pub async fn read(server: &Connection) -> Result<ServerSettings, Failure> {
             "uuid" => Some(value.id.as_str()),
             name => server_macro(name),
         };
-        let remote =
-            || Box::new(RemoteSettings { uuid: value.id.clone(), ..remote_settings(setting, lookup) });
+        let remote = || Box::new(remote_settings(setting, lookup));
         *settings.tables.entry(&database, &table) = TableSettings {
             log_limit: setting(LOG_LIMIT).and_then(|limit| limit.parse().ok()),
             remote: remote_policies.contains(&value.policy).then(remote),
@@ -138,7 +142,6 @@ fn remote_settings<'a, 'm>(
     let is_on = |name| setting(name).is_some_and(|value| value == "1" || value.eq_ignore_ascii_case("true"));
     let root = setting(LOCK_ROOT);
     RemoteSettings {
-        uuid: String::new(),
         zero_copy: is_on(ZERO_COPY),
         lock_root: root
             .and_then(|root| engine::expand_macros(root, lookup))

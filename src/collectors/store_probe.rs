@@ -13,7 +13,6 @@ use crate::config::{self, StoreKind};
 use crate::failure::{Cause, Failure};
 use crate::sources::store::write_probe::{self, Consistency};
 use crate::sources::store::{Bucket, Hdfs, NameNodeHealth, Versioning};
-use crate::text;
 use crate::watch::{Poll, Setup};
 
 /// The causes that alerts and metrics name.
@@ -60,41 +59,6 @@ impl Probe {
 
     pub fn hdfs_health(&self) -> Option<&NameNodeHealth> {
         if let Ok(Reached::Hdfs { health, .. }) = &self.outcome { health.as_ref().ok() } else { None }
-    }
-
-    /// Labels and values, for people.
-    pub fn lines(&self) -> Vec<(&'static str, String)> {
-        let mut lines = vec![("latency", text::span(self.took))];
-        match &self.outcome {
-            Err(failure) => lines.push(("error", failure.to_string())),
-            Ok(Reached::S3 { versioning, write }) => {
-                let versioning = match versioning {
-                    Versioning::Enabled => "enabled".to_owned(),
-                    Versioning::Suspended => "suspended".to_owned(),
-                    Versioning::Off => "off".to_owned(),
-                    Versioning::NotChecked(why) => format!("not checked ({why})"),
-                };
-                let write = match write {
-                    None => "not configured".to_owned(),
-                    Some(Ok(Consistency { read_back: true, listed: true })) => "consistent".to_owned(),
-                    Some(Ok(_)) => "inconsistent after a write".to_owned(),
-                    Some(Err(failure)) => format!("failed ({failure})"),
-                };
-                lines.extend([("versioning", versioning), ("write probe", write)]);
-            }
-            Ok(Reached::Hdfs { namenode, health }) => {
-                lines.push(("active NameNode", namenode.clone()));
-                match health {
-                    Ok(health) => lines.extend([
-                        ("safe mode", if health.safe_mode { "on" } else { "off" }.to_owned()),
-                        ("missing blocks", health.missing_blocks.to_string()),
-                        ("dead DataNodes", health.dead_datanodes.to_string()),
-                    ]),
-                    Err(failure) => lines.push(("health", format!("not checked ({failure})"))),
-                }
-            }
-        }
-        lines
     }
 }
 

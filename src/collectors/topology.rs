@@ -21,6 +21,13 @@ pub struct Shard {
     pub is_own: bool,
 }
 
+impl Shard {
+    /// The Altinity operator generates two entries that ignore the real layout.
+    pub fn is_real(&self) -> bool {
+        !matches!(self.cluster.as_str(), "all-replicated" | "all-sharded")
+    }
+}
+
 /// Every shard of every entry that holds this server, the stock `test_*` entries aside.
 pub type Clusters = Vec<Shard>;
 

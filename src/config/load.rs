@@ -2,19 +2,39 @@
 
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::node::{Node, Surroundings};
 use super::tree::{self, Value};
-use super::{Cluster, Config, RuleSpec, Secret, file, read};
+use super::{Cluster, Config, RuleSpec, Secret, file, look_alikes, read};
+use crate::text;
 
 const DEFAULT_URL: &str = "http://localhost:8123";
+/// A file within every other limit can still take the YAML scanner minutes, and a mount can hang.
+const LOAD_TIME: Duration = Duration::from_secs(10);
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-pub fn load(path: &Path, rules: &[RuleSpec]) -> Result<Config> {
-    load_with(path, rules, &environment)
+pub fn load(path: &Path, rules: Vec<RuleSpec>) -> Result<Config> {
+    let own_path = path.to_owned();
+    let loaded = within(LOAD_TIME, move || load_with(&own_path, &rules, &environment));
+    loaded.with_context(|| path.display().to_string())?
+}
+
+/// Work that overruns is left to end by itself, since a parser cannot be interrupted.
+pub(super) fn within<T: Send + 'static>(
+    limit: Duration,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let (sender, result) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(work()).ok())?;
+    result
+        .recv_timeout(limit)
+        .map_err(|_| anyhow!("cannot be read within the limit of {}", text::span(limit)))
 }
 
 /// For running with no file: one cluster, with credentials from `CLICKHOUSE_USER` and `CLICKHOUSE_PASSWORD`.
@@ -41,10 +61,17 @@ pub(super) fn load_with(path: &Path, rules: &[RuleSpec], variable: Variables) ->
 
 fn read_file(path: &Path, rules: &[RuleSpec], variable: Variables) -> Result<Config> {
     let text = file::read_text(path).context("cannot read the configuration")?;
+    read_text(&text, path, rules, variable).map_err(|error| match look_alikes::first_in(&text) {
+        Some((line, name)) => anyhow!("{error:#} (line {line} has {name})"),
+        None => error,
+    })
+}
+
+fn read_text(text: &str, path: &Path, rules: &[RuleSpec], variable: Variables) -> Result<Config> {
     let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("yaml" | "yml") => tree::from_yaml(&text)?,
-        Some("toml") => tree::from_toml(&text)?,
-        _ => bail!("the name must end in .yaml, .yml or .toml"),
+        Some("yaml" | "yml" | "json") => tree::from_yaml(text)?,
+        Some("toml") => tree::from_toml(text)?,
+        _ => bail!("the name must end in .yaml, .yml, .json or .toml"),
     };
     let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let config = read::config(&Node::root(&value, Surroundings { directory, variable }), rules)?;

@@ -6,6 +6,7 @@
 mod endpoint;
 mod file;
 mod load;
+mod look_alikes;
 mod node;
 mod pattern;
 mod read;
@@ -27,6 +28,6 @@ pub use rule::{Overrides, RuleSettings, RuleSpec, Severity, Threshold};
 pub use secret::Secret;
 pub use tls::{ClientAuth, Identity, Tls, WebTls};
 pub use types::{
-    Alertmanager, Alerts, ClickHouse, Cluster, Config, Discovery, Ensemble, Hdfs, HttpAuth, ObjectStore, S3,
-    S3Credentials, StoreKind, Web, ZeroCopy, ZooKeeper,
+    Alertmanager, Alerts, ClickHouse, Cluster, Config, DEFAULT_ENSEMBLE, Discovery, Ensemble, Hdfs, HttpAuth,
+    ObjectStore, S3, S3Credentials, StoreKind, Web, ZeroCopy, ZooKeeper,
 };

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow};
 
 use super::file;
+use super::look_alikes::CURLY_QUOTES;
 use super::tree::{Value, is_word};
 
 /// Keeps every sum of a time and a duration far from overflow.
@@ -71,7 +72,8 @@ impl<'a> Node<'a> {
             Value::Empty => return Ok(Vec::new()),
             Value::Map(entries) => entries,
             Value::List(_) => return Err(self.mistake("expected keys and values, not a list")),
-            _ => return Err(self.mistake("expected keys and values; is a space missing after a colon?")),
+            Value::Bool(_) => return Err(self.mistake("expected keys and values, not true or false")),
+            _ => return Err(self.mistake("expected keys and values, each as `key: value` with the space")),
         };
         let mut seen = HashSet::new();
         let mut nodes = Vec::new();
@@ -105,9 +107,15 @@ impl<'a> Node<'a> {
     pub fn words(&self) -> Result<Vec<(&'a str, Self)>> {
         let mut words = Vec::new();
         for item in self.items() {
+            item.refuse_curly_quotes()?;
             words.extend(split_commas(item.text()?).into_iter().map(|word| (word, item.clone())));
         }
         Ok(words)
+    }
+
+    /// For text that selects something. With the quotes in it, it would silently select nothing.
+    pub fn refuse_curly_quotes(&self) -> Result<()> {
+        self.ensure(!self.verbatim()?.starts_with(CURLY_QUOTES), "is in curly quotes: use straight ones")
     }
 
     /// Text exactly as written, even if empty.
@@ -205,7 +213,11 @@ impl<'a> Node<'a> {
         let shown = if Path::new(self.text()?).is_absolute() {
             path.display().to_string()
         } else {
-            format!("the file, relative to {}", self.surroundings.directory.display())
+            let directory = self.surroundings.directory;
+            format!(
+                "the file, relative to {}",
+                std::path::absolute(directory).as_deref().unwrap_or(directory).display()
+            )
         };
         file::read_text(&path).map_err(|error| self.mistake(format!("cannot read {shown}: {error:#}")))
     }

@@ -28,8 +28,7 @@ pub struct Identity {
 /// TLS on the daemon's own port.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WebTls {
-    pub cert_pem: Vec<u8>,
-    pub key_pem: Secret,
+    pub identity: Identity,
     pub client_ca_pem: Option<Vec<u8>>,
     pub client_auth: ClientAuth,
     pub min_tls13: bool,
@@ -61,8 +60,14 @@ impl Tls {
     }
 }
 
+impl WebTls {
+    pub fn client_roots(&self) -> Result<RootCertStore> {
+        roots(self.client_ca_pem.as_deref().unwrap_or_default())
+    }
+}
+
 impl Identity {
-    pub(super) fn certified_key(&self) -> Result<CertifiedKey> {
+    pub fn certified_key(&self) -> Result<CertifiedKey> {
         let chain = certificates(&self.cert_pem).context("cert_file")?;
         let key = PrivateKeyDer::from_pem_slice(self.key_pem.expose().as_bytes())
             .map_err(|_| anyhow!("key_file: holds no unencrypted PEM private key"))?;

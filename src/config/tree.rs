@@ -15,7 +15,7 @@ const VALUE_BYTES: usize = 8;
 /// Generous, because brackets inside strings and comments count too.
 const MAX_OPEN_BRACKETS: usize = 8 * MAX_DEPTH;
 
-const QUOTE_ADVICE: &str = "put quotes around a value that starts with a symbol";
+const QUOTE_ADVICE: &str = "put quotes around a value that starts with a symbol or holds `: `";
 
 /// Not `Debug`, because it holds secrets as plain text.
 pub enum Value {
@@ -48,7 +48,7 @@ pub fn from_toml(text: &str) -> Result<Value> {
         match (error.message(), text.get(span)) {
             ("duplicate key", Some(key)) if is_word(key) => anyhow!("line {line}: duplicate key `{key}`"),
             (message, _) if message.contains("recurs") => anyhow!(Limit::Depth),
-            (message, _) => anyhow!("invalid TOML at line {line}: {message}"),
+            (message, _) => anyhow!("invalid TOML at line {line}: {message}; text needs quotes, and single ones if it has a backslash"),
         }
     })?;
     Budget::default().build(parsed, |_| "invalid TOML: a number is out of range; put it in quotes".to_owned())
@@ -83,11 +83,12 @@ fn yaml_mistake(text: &str, error: &serde_yaml_ng::Error) -> String {
     } else if message.starts_with("repetition limit") {
         Limit::Expansion.to_string()
     } else if message.contains("more than one document") {
-        "holds more than one YAML document: remove the `---` between them".to_owned()
-    } else if message.contains("anchor") || message.contains("cannot start any token") {
-        format!("invalid YAML: {message}; {QUOTE_ADVICE}")
+        match text.lines().any(|line| line.starts_with("---") || line.starts_with("...")) {
+            true => "holds more than one YAML document: remove the `---` between them".to_owned(),
+            false => "is not YAML; if it is TOML, its name must end in .toml".to_owned(),
+        }
     } else {
-        format!("invalid YAML: {message}")
+        format!("invalid YAML: {message}; {QUOTE_ADVICE}")
     }
 }
 

@@ -221,3 +221,12 @@ pub enum HttpAuth {
     },
     Bearer(Secret),
 }
+
+/// ClickHouse's name for the ensemble in its `<zookeeper>` section.
+pub const DEFAULT_ENSEMBLE: &str = "default";
+
+impl ZooKeeper {
+    pub fn named(&self, name: &str) -> Option<&Ensemble> {
+        if name == DEFAULT_ENSEMBLE { Some(&self.default) } else { self.auxiliary.get(name) }
+    }
+}

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::task::JoinSet;
 
-use super::ClusterState;
 use crate::alerts::Engine;
 use crate::clock::Moment;
 use crate::config::Config;
 use crate::history::History;
+use crate::outputs::state::ClusterState;
 use crate::snapshot::Snapshot;
 use crate::watch::{Setup, Watch};
 use crate::{collectors, limits, rules, scheduler};

@@ -2,7 +2,6 @@
 
 mod cluster;
 mod paging;
-mod state;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +13,10 @@ use tokio::task::JoinSet;
 
 use self::cluster::Running;
 use self::paging::Paging;
-pub use self::state::{ClusterState, DaemonState};
 use crate::clock::Now;
 use crate::config::Config;
 use crate::outputs::metrics::{DaemonFacts, Rendered};
+use crate::outputs::state::{DaemonState, Shown};
 use crate::watch::{Mode, Setup};
 use crate::web;
 
@@ -120,7 +119,7 @@ impl Daemon {
             alertmanagers: self.paging.health(),
             tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
         };
-        let metrics = Rendered::new(&clusters, &facts);
+        let metrics = Rendered::new(&clusters.iter().map(Shown::new).collect::<Vec<_>>(), &facts);
         self.series_left_out = metrics.left_out;
         Arc::new(DaemonState {
             config: self.config.clone(),

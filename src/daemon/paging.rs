@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 
-use super::DaemonState;
 use crate::alerts::Alert;
 use crate::clock::Moment;
 use crate::config::{Alertmanager, Config};
 use crate::failure::Failure;
+use crate::mutex::lock;
 use crate::outputs::alertmanager::{Client, Outbox};
+use crate::outputs::state::DaemonState;
 use crate::rules::Finding;
-use crate::watch::lock;
 
 /// What the tasks report back.
 #[derive(Default)]

@@ -5,6 +5,7 @@ use super::{Check, Status, ensembles};
 use crate::collectors::Scope;
 use crate::config::{ObjectStore, StoreKind};
 use crate::failure::Cause;
+use crate::outputs::store_probe;
 use crate::view::{Unseen, View};
 use crate::watch::Setup;
 
@@ -34,7 +35,7 @@ fn probe(view: &View<'_>, store: &ObjectStore) -> Option<Check> {
         let check = Check::new(Status::Failed, &store.name, "write_probe", &failure.message);
         return Some(check.with_fix(store_fix(store, failure.cause)));
     }
-    let facts: Vec<_> = probe.lines().into_iter().map(|(what, value)| format!("{what}: {value}")).collect();
+    let facts = store_probe::facts(probe);
     Some(Check::new(Status::Ok, &store.name, "store_probe", facts.join("; ")))
 }
 
@@ -114,9 +115,8 @@ fn store_fix(store: &ObjectStore, cause: Cause) -> String {
                 format!(", and s3:PutObject, s3:GetObject and s3:DeleteObject on {bucket}/{prefix}*")
             });
             format!(
-                "check s3.access_key_id and secret_access_key; allow s3:ListBucket and s3:GetBucketVersioning on \
-                 {bucket}, s3:GetObject on {bucket}/{}*{writes}",
-                s3.prefix
+                "check s3.access_key_id and secret_access_key; allow s3:ListBucket, s3:ListBucketVersions and \
+                 s3:GetBucketVersioning on {bucket}{writes}"
             )
         }
         StoreKind::S3(_) if cause == Cause::Tls => format!("set s3.tls: {TLS_KEYS}"),

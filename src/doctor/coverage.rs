@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Check, Status, some_of};
 use crate::audits::locks::Verdict;
-use crate::config::{StoreKind, TablePattern};
+use crate::config::TablePattern;
 use crate::history::History;
 use crate::text::{count, identifier};
 use crate::view::{Replica, Table, View};
@@ -93,22 +93,11 @@ fn frozen_parts(view: &View<'_>) -> Option<Check> {
 }
 
 fn objects(view: &View<'_>) -> Option<Check> {
-    let stores = &view.setup.cluster.object_stores;
-    if stores.is_empty() {
-        let tables = tables_with(view, |replica| uses_zero_copy(replica).is_some())?;
-        let detail = format!("no object store is configured, so nothing checks the objects of {tables}");
-        let fix = "object_stores: [{name: s3, s3: {endpoint: URL, bucket: BUCKET, prefix: PREFIX, \
-            access_key_id_file: FILE, secret_access_key_file: FILE}}]";
-        return Some(note("object_store", detail).with_fix(fix));
-    }
-    let tables = tables_with(view, |replica| uses_zero_copy(replica) == Some(false))?;
-    let detail =
-        format!("with no zero-copy locks to sample, only the data scan checks the objects of {tables}");
-    let is_periodic =
-        stores.iter().any(|it| matches!(&it.kind, StoreKind::S3(s3) if s3.data_scan_interval.is_some()));
-    let fix =
-        (!is_periodic).then(|| "set s3.data_scan_interval: 24h, or run replwatch check --deep".to_owned());
-    Some(Check { fix, ..note("data_scan", detail) })
+    let tables = tables_with(view, |replica| uses_zero_copy(replica).is_some())?;
+    let detail = format!("no object store is configured, so nothing checks the objects of {tables}");
+    let fix = "object_stores: [{name: s3, s3: {endpoint: URL, bucket: BUCKET, prefix: PREFIX, \
+               access_key_id_file: FILE, secret_access_key_file: FILE}}]";
+    view.setup.cluster.object_stores.is_empty().then(|| note("object_store", detail).with_fix(fix))
 }
 
 /// A lock's reason says which owner may be out of sight.
@@ -118,7 +107,7 @@ fn locks(view: &View<'_>, history: &History) -> Option<Check> {
         total += table.total;
         unexplained += table.unexplained;
         let first =
-            table.listed.iter().find(|lock| scan.verdict(lock, view, history) == Verdict::Unexplained);
+            table.listed.iter().find(|lock| history.verdict(scan, lock, view) == Verdict::Unexplained);
         reasons.extend(first.map(|lock| format!("{} ({})", table.title(), lock.reason)));
     }
     if unexplained == 0 {

@@ -1,9 +1,10 @@
 //! Each ensemble: how its znodes are read, which servers have a session, and what its members will say.
 
 use super::{Check, Status, some_of};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::parse::four_letter::Answer;
 use crate::text::count;
-use crate::view::{DEFAULT_ENSEMBLE, View};
+use crate::view::View;
 
 const WHITELIST: &str =
     "add srvr and mntr to 4lw.commands.whitelist in zoo.cfg, or to four_letter_word_white_list for Keeper";

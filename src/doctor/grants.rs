@@ -6,12 +6,11 @@ use serde::de::IgnoredAny;
 
 use super::{Check, Status};
 use crate::failure::{Cause, Failure};
+use crate::parse::error_text::code::UNKNOWN_TABLE;
 use crate::snapshot::{Address, Snapshot};
 use crate::sources::clickhouse::{ClickHouse, SYSTEM_TABLES, Schema};
 use crate::text::identifier;
 use crate::watch::{Setup, Watch};
-
-const UNKNOWN_TABLE: u32 = 60;
 
 /// Likewise for columns.
 const COLUMNS: [(&str, &str, &str); 4] = [

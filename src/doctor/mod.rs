@@ -98,14 +98,8 @@ pub fn text(checks: &[Check]) -> String {
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
-/// The first few names, and how many are left out.
 fn some_of(names: impl IntoIterator<Item = String>) -> String {
-    let mut names = names.into_iter();
-    let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
+    crate::text::some_of(names, 5)
 }
 
 #[cfg(test)]

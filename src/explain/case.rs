@@ -66,9 +66,7 @@ impl<'a> Case<'a> {
     /// Unknown settings count as zero-copy, which rules out more steps.
     pub fn may_be_zero_copy(&self) -> bool {
         let mut seen = self.table.replicas.iter().filter(|replica| replica.state.is_some());
-        seen.any(|replica| {
-            replica.settings().is_none_or(|it| it.remote.as_ref().is_some_and(|it| it.zero_copy))
-        })
+        seen.any(|replica| replica.settings().is_none_or(|it| it.is_zero_copy()))
     }
 
     /// Whether every server that answers has the statements that plans use. The column came after all of them.

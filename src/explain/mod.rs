@@ -8,7 +8,6 @@ mod entries;
 mod evidence;
 mod model;
 mod plans;
-mod render;
 mod source;
 
 use std::collections::BTreeSet;
@@ -16,7 +15,6 @@ use std::collections::BTreeSet;
 use self::case::Case;
 use self::evidence::Evidence;
 pub use self::model::*;
-pub use self::render::text;
 use crate::failure::{Cause, Failure};
 use crate::history::History;
 use crate::text::table_name;
@@ -97,8 +95,7 @@ fn shard_number(view: &View<'_>, table: &Table<'_>) -> Option<u32> {
     let mut servers = table.replicas.iter().filter_map(|replica| replica.server);
     let entries =
         servers.clone().filter_map(|server| view.snapshot.topology.remembered(server.name())).flatten();
-    // The Altinity operator's `all-*` entries misdescribe the topology on purpose.
-    let own = entries.filter(|entry| entry.is_own && !entry.cluster.starts_with("all-"));
+    let own = entries.filter(|entry| entry.is_own && entry.is_real());
     let numbers: BTreeSet<u32> = own.map(|entry| entry.number).collect();
     let agreed = numbers.first().copied().filter(|_| numbers.len() == 1);
     agreed.or_else(|| servers.find_map(|server| server.macro_value("shard")?.parse().ok()))

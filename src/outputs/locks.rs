@@ -45,7 +45,7 @@ impl LockList {
                 object_id: lock.object_id.clone(),
                 replica: lock.holder.clone(),
                 path: lock.path.clone(),
-                verdict: scan.verdict(lock, view, history),
+                verdict: history.verdict(scan, lock, view),
                 cause: lock.cause.clone(),
                 reason: lock.reason.clone(),
                 age_seconds:

@@ -1,12 +1,15 @@
 //! Outputs only render. None of them touches the cluster.
 
 pub mod alertmanager;
+pub mod explanation;
 pub mod locks;
 pub mod metrics;
 pub mod page;
 pub mod reference;
 pub mod report;
 pub mod rule_file;
+pub mod state;
+pub mod store_probe;
 
 use crate::text::printable;
 

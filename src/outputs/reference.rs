@@ -6,8 +6,8 @@ use crate::text::span;
 
 /// The alerts that are about replwatch itself, and have no rule.
 const OWN: [(&str, &str); 2] = [
-    ("ReplwatchDown", include_str!("../rules/runbooks/ReplwatchDown.md")),
-    ("ReplwatchHeartbeat", include_str!("../rules/runbooks/ReplwatchHeartbeat.md")),
+    ("ReplwatchDown", include_str!("runbooks/ReplwatchDown.md")),
+    ("ReplwatchHeartbeat", include_str!("runbooks/ReplwatchHeartbeat.md")),
 ];
 
 pub fn runbook_url(config: &Config, alert: &str) -> String {
@@ -42,7 +42,8 @@ pub fn runbooks() -> String {
         out +=
             &format!("| [{}](#{}) | {} |\n", rule.name, rule.name.to_lowercase(), defaults(rule).join(" | "));
     }
-    for (name, runbook) in rules::ALL.iter().map(|rule| (rule.name, rule.runbook)).chain(OWN) {
+    let own = OWN.map(|(name, runbook)| (name, runbook.to_owned()));
+    for (name, runbook) in rules::ALL.iter().map(|rule| (rule.name, rule.runbook())).chain(own) {
         out += &format!("\n## {name}\n\n{}\n", runbook.trim());
     }
     out

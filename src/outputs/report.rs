@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::alerts::{Alert, State};
 use crate::config::Severity;
-use crate::daemon::DaemonState;
 use crate::labels::Labels;
+use crate::outputs::state::DaemonState;
 use crate::rules::Finding;
 use crate::text::{count, printable};
 use crate::view::Unseen;

@@ -10,26 +10,45 @@ enum Token {
 }
 
 fn tokens(sql: &str) -> Vec<Token> {
-    let (mut tokens, mut chars) = (Vec::new(), sql.chars().peekable());
-    let in_word = |c: &char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
-    while let Some(first) = chars.next() {
+    located(sql).into_iter().map(|(_, token)| token).collect()
+}
+
+/// Each token, with the byte at which it starts.
+fn located(sql: &str) -> Vec<(usize, Token)> {
+    let (mut tokens, mut chars) = (Vec::new(), sql.char_indices().peekable());
+    let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
+    while let Some((at, first)) = chars.next() {
         if matches!(first, '\'' | '`' | '"') {
             let mut text = String::new();
-            while let Some(c) = chars.next() {
+            while let Some((_, c)) = chars.next() {
                 match c {
-                    '\\' => text.extend(chars.next().map(unescape)),
-                    c if c == first && chars.next_if_eq(&first).is_none() => break,
+                    '\\' => text.extend(chars.next().map(|(_, c)| unescape(c))),
+                    c if c == first && chars.next_if(|next| next.1 == first).is_none() => break,
                     c => text.push(c),
                 }
             }
-            tokens.push(Token::Text(text));
-        } else if in_word(&first) {
-            let rest = std::iter::from_fn(|| chars.next_if(in_word));
-            tokens.push(Token::Word(std::iter::once(first).chain(rest).collect()));
+            tokens.push((at, Token::Text(text)));
+        } else if in_word(first) {
+            let rest = std::iter::from_fn(|| chars.next_if(|next| in_word(next.1))).map(|(_, c)| c);
+            tokens.push((at, Token::Word(std::iter::once(first).chain(rest).collect())));
         } else if !first.is_whitespace() {
-            tokens.push(Token::Symbol(first));
+            tokens.push((at, Token::Symbol(first)));
         }
     }
+    tokens
+}
+
+/// The tokens that are inside no brackets.
+fn outermost(sql: &str) -> Vec<(usize, Token)> {
+    let (mut tokens, mut depth) = (located(sql), 0usize);
+    tokens.retain(|(_, token)| {
+        match token {
+            Token::Symbol('(' | '[') => depth += 1,
+            Token::Symbol(')' | ']') => depth = depth.saturating_sub(1),
+            _ => return depth == 0,
+        }
+        false
+    });
     tokens
 }
 
@@ -45,16 +64,7 @@ fn unescape(c: char) -> char {
 
 /// The SETTINGS clause. Of a call such as `disk(...)` only the name is kept: its arguments hold secrets.
 pub fn settings(engine_full: &str) -> BTreeMap<String, String> {
-    let mut depth = 0usize;
-    let mut outer = tokens(engine_full);
-    outer.retain(|token| {
-        match token {
-            Token::Symbol('(' | '[') => depth += 1,
-            Token::Symbol(')' | ']') => depth = depth.saturating_sub(1),
-            _ => return depth == 0,
-        }
-        false
-    });
+    let outer: Vec<Token> = outermost(engine_full).into_iter().map(|(_, token)| token).collect();
     let clause = outer.iter().rposition(|token| matches!(token, Token::Word(word) if word == "SETTINGS"));
     let assignments = clause.map_or(&[][..], |start| &outer[start + 1..]);
     let setting = |tokens: &[Token]| match tokens {
@@ -73,6 +83,11 @@ pub fn settings(engine_full: &str) -> BTreeMap<String, String> {
 pub fn arguments(engine_full: &str) -> Vec<String> {
     let inside = tokens(engine_full).into_iter().skip(2).filter(|token| *token != Token::Symbol(','));
     inside.map_while(|token| if let Token::Text(text) = token { Some(text) } else { None }).collect()
+}
+
+/// What follows the engine and its arguments, as written.
+pub fn clauses(engine_full: &str) -> Option<&str> {
+    engine_full.get(outermost(engine_full).get(1)?.0..)
 }
 
 /// Replaces each `{name}`, in replacements too. `None` if one is unknown, or they never end.
@@ -100,6 +115,13 @@ mod tests {
         let found: Vec<_> = found.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
         assert_eq!(found, [("disk", "disk"), ("keep", "10"), ("root", "/it's, {shard}")]);
         assert!(settings("ReplicatedMergeTree('/a', 'r', date, id, 8192)").is_empty());
+    }
+
+    #[test]
+    fn clauses_are_found_past_any_path() {
+        let engine = r"ReplicatedSummingMergeTree('/a) \' ORDER BY', '{replica}', (b, c)) ORDER BY (a, b)";
+        assert_eq!(clauses(engine), Some("ORDER BY (a, b)"));
+        assert_eq!(clauses("ReplicatedMergeTree('/a', 'r', date, id, 8192)"), None);
     }
 
     #[test]

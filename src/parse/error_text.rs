@@ -2,6 +2,8 @@
 
 /// The error codes that replwatch acts on.
 pub mod code {
+    pub const UNKNOWN_FUNCTION: u32 = 46;
+    pub const UNKNOWN_TABLE: u32 = 60;
     pub const SYNTAX_ERROR: u32 = 62;
     pub const NO_ELEMENTS_IN_CONFIG: u32 = 139;
     pub const SAME_QUERY_ID: u32 = 216;

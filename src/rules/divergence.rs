@@ -5,27 +5,33 @@ use std::time::Duration;
 
 use super::evaluate::Verdicts;
 use super::rule::{
-    CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, holds_on, minutes,
-    older_than, rule,
+    CANNOT_TELL, CLEAR, Check, Context, Verdict, above, holds, holds_because, holds_on, minutes, older_than,
+    rule,
 };
 use crate::collectors::databases::DatabaseReplica;
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::text::{count, span};
-use crate::view::{DEFAULT_ENSEMBLE, Replica, Server, Sight, Table};
+use crate::view::{Replica, Server, Sight, Table};
 use crate::watch::Mode;
 
-pub static LOG_PINNED: Rule =
-    rule!(ClickHouseReplicationLogPinned, Warning, minutes(15), above(2.0), Check::Replica(log_pinned));
-pub static METADATA_MISMATCH: Rule =
-    rule!(ClickHouseMetadataMismatch, Warning, minutes(15), None, Check::Replica(metadata_mismatch));
-pub static SPLIT_BRAIN: Rule =
-    rule!(ClickHouseSplitBrain, Critical, minutes(10), None, Check::Own(split_brain));
-pub static DDL_STUCK: Rule =
-    rule!(ClickHouseDDLStuck, Warning, minutes(0), older_than(minutes(30)), Check::Cluster(ddl_stuck));
-pub static DATABASE_REPLICA_UNHEALTHY: Rule =
-    rule!(ClickHouseDatabaseReplicaUnhealthy, Warning, minutes(10), None, Check::Own(database_replicas));
-
-/// The Altinity operator generates this entry with every host in one shard, whatever the real layout.
-const MISDESCRIBING_CLUSTER: &str = "all-replicated";
+rule! {
+    /// **Meaning.** An active replica has stopped reading the replication log. An active replica is never
+    /// marked lost, so its pointer keeps the log from being trimmed.
+    ///
+    /// **Impact.** The log grows in ZooKeeper without bound, slowing everything that lists it. The replica
+    /// misses new data, and is marked lost if it goes inactive.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` compares the log pointers. Read
+    /// `last_queue_update_exception` in that replica's `system.replicas`.
+    ///
+    /// **Fix.** Run `SYSTEM START PULLING REPLICATION LOG` if pulling was stopped; otherwise treat the
+    /// exception. Once the pointer advances, a leader trims the log by itself.
+    ///
+    /// **Do not.** Never delete log entries or move `log_pointer` by hand: the replica would silently miss
+    /// data. Restart it only as a last resort, since it may have to clone.
+    LOG_PINNED = ClickHouseReplicationLogPinned,
+    Warning, minutes(15), above(2.0), Check::Replica(log_pinned)
+}
 
 fn log_pinned(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
     if !replica.is_active()? || replica.znodes?.is_lost {
@@ -37,6 +43,26 @@ fn log_pinned(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -
     }
     let what = format!("{} of {} is active but {behind} entries behind", replica.name, table.title());
     holds(format!("{what}, which keeps the log from being trimmed to {limit}: see why it pulls none"))
+}
+
+rule! {
+    /// **Meaning.** A replica's metadata version is behind the table's, and no ALTER in its queue will bring
+    /// it up to date.
+    ///
+    /// **Impact.** The replicas may disagree on columns or keys. Queries can differ between them, and later
+    /// ALTERs and fetches can fail on this one.
+    ///
+    /// **Confirm.** Compare `SHOW CREATE TABLE` on each replica, and this replica's `metadata_version` znode
+    /// with the version of the table's `metadata` znode. `replwatch explain DB.TABLE` shows whether it still
+    /// reads the log.
+    ///
+    /// **Fix.** Pause schema changes, and run `SYSTEM SYNC REPLICA`. If it stays behind, check that a peer
+    /// holds all its rows, then re-create this replica with the current definition.
+    ///
+    /// **Do not.** Never edit `metadata_version` or the table's `.sql` file to hide the difference, or repeat
+    /// the ALTER.
+    METADATA_MISMATCH = ClickHouseMetadataMismatch,
+    Warning, minutes(15), None, Check::Replica(metadata_mismatch)
 }
 
 fn metadata_mismatch(_: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -53,6 +79,26 @@ fn metadata_mismatch(_: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
         replica.name,
         table.title()
     ))
+}
+
+rule! {
+    /// **Meaning.** Replicated tables of one name, on servers of one shard, do not share their znodes. They
+    /// use `different_paths`, often through a wrong macro, or `different_ensembles`, which includes different
+    /// chroots.
+    ///
+    /// **Impact.** Each side accepts writes that the other never gets, and looks healthy. Results depend on
+    /// which server answers.
+    ///
+    /// **Confirm.** Run `replwatch explain DB.TABLE`. Compare `zookeeper_path` in `system.replicas`,
+    /// `system.macros`, and each server's ZooKeeper configuration.
+    ///
+    /// **Fix.** Send writes to one side. On the other, rename the table to keep its rows, correct the
+    /// configuration, and create a replica on the right path. Then insert the rows that only the renamed
+    /// table has. If the tables are meant to be separate, correct `remote_servers`.
+    ///
+    /// **Do not.** Never drop either side before merging its rows, or just repoint it.
+    SPLIT_BRAIN = ClickHouseSplitBrain,
+    Critical, minutes(10), None, Check::Own(split_brain)
 }
 
 fn split_brain(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
@@ -77,7 +123,7 @@ fn never_meet(context: &Context<'_>, shards: &[Table<'_>]) -> Verdict {
     let places = |server: Server<'_>| -> Option<BTreeMap<String, BTreeSet<Vec<String>>>> {
         let mut places: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
         let own = context.view.snapshot.topology.remembered(server.name())?.iter().filter(|it| it.is_own);
-        for shard in own.filter(|it| it.cluster != MISDESCRIBING_CLUSTER && it.cluster != "all-sharded") {
+        for shard in own.filter(|it| it.is_real()) {
             places.entry(shard.cluster.clone()).or_default().insert(shard.hosts.clone());
         }
         // Old servers take every replica on their host for themselves.
@@ -123,6 +169,25 @@ fn never_meet(context: &Context<'_>, shards: &[Table<'_>]) -> Verdict {
     CLEAR
 }
 
+rule! {
+    /// **Meaning.** An old `ON CLUSTER` task is still unfinished on some host.
+    ///
+    /// **Impact.** Each host runs these tasks in order, so later ones wait behind it, and schemas drift
+    /// apart.
+    ///
+    /// **Confirm.** Find the entry and host in `system.distributed_ddl_queue`. On that host, look at
+    /// `system.processes`, `system.mutations` and the `DDLWorker` lines in the log.
+    ///
+    /// **Fix.** Start the host if it is down. If it is running the task, clear what that waits for;
+    /// `replwatch explain DB.TABLE` helps with replicated tables. If it never picks the task up, check that
+    /// it recognizes its own name and port in `remote_servers`. Remove retired hosts from there.
+    ///
+    /// **Do not.** Never submit the statement again, or delete the task's znode before every remaining host
+    /// has applied it.
+    DDL_STUCK = ClickHouseDDLStuck,
+    Warning, minutes(0), older_than(minutes(30)), Check::Cluster(ddl_stuck)
+}
+
 fn ddl_stuck(context: &Context<'_>) -> Verdict {
     let reading = context.view.snapshot.ddl.only()?;
     let tasks = reading.current()?;
@@ -143,6 +208,25 @@ fn ddl_stuck(context: &Context<'_>) -> Verdict {
         tasks.oldest,
         span(age)
     ))
+}
+
+rule! {
+    /// **Meaning.** A replica of a Replicated database is inactive, has lost its znodes, or is nearly
+    /// `logs_to_keep` entries behind the database's DDL log.
+    ///
+    /// **Impact.** It misses schema changes, and DDL statements wait for it. Past that limit it must recover
+    /// from the metadata in ZooKeeper, and may move tables that differ into a separate database.
+    ///
+    /// **Confirm.** Compare the replica's `log_ptr` znode with the database's `max_log_ptr`, and read the
+    /// server's log. `replwatch doctor` checks the connections.
+    ///
+    /// **Fix.** Start the server or restore its session, then run `SYSTEM SYNC DATABASE REPLICA`. If its
+    /// znodes are gone, check the ensemble and chroot first. Remove a retired replica with
+    /// `SYSTEM DROP DATABASE REPLICA`.
+    ///
+    /// **Do not.** Never edit `log_ptr`, or drop the database while it holds the only copy of any table.
+    DATABASE_REPLICA_UNHEALTHY = ClickHouseDatabaseReplicaUnhealthy,
+    Warning, minutes(10), None, Check::Own(database_replicas)
 }
 
 fn database_replicas(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {

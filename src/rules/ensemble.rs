@@ -1,14 +1,9 @@
 //! Rules about ZooKeeper and ClickHouse Keeper ensembles.
 
-use super::rule::{CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, holds_because, minutes, rule};
+use super::rule::{CANNOT_TELL, CLEAR, Check, Context, Verdict, holds_because, minutes, rule};
 use crate::parse::four_letter::Answer;
 use crate::snapshot::Reading;
 use crate::view::View;
-
-pub static UNAVAILABLE: Rule =
-    rule!(ClickHouseKeeperUnavailable, Critical, minutes(1), None, Check::Ensemble(unavailable));
-pub static DEGRADED: Rule =
-    rule!(ClickHouseKeeperDegraded, Warning, minutes(10), None, Check::Ensemble(degraded));
 
 const SLOW_MILLIS: f64 = 500.0;
 const MANY_OUTSTANDING: f64 = 500.0;
@@ -16,6 +11,26 @@ const MANY_OUTSTANDING: f64 = 500.0;
 fn members<'a>(view: &View<'a>, ensemble: &str) -> Vec<(&'a str, Option<&'a Reading<Answer>>)> {
     let own = view.setup.members().filter(|(name, _)| *name == ensemble);
     own.map(|(_, member)| (member, view.snapshot.members.get(member))).collect()
+}
+
+rule! {
+    /// **Meaning.** No reachable server has a working ZooKeeper or Keeper session, or the ensemble's members
+    /// report no quorum.
+    ///
+    /// **Impact.** Replicated tables on this ensemble are read-only: inserts, ALTERs and merges stop. Reads
+    /// of local data still work.
+    ///
+    /// **Confirm.** Run `replwatch doctor`, and send `srvr` to each member. Keeper answers `ruok` with `imok`
+    /// even with no quorum, so that proves nothing.
+    ///
+    /// **Fix.** Bring a majority of members back with their data; check their disks, memory and the network
+    /// between them. If they have a quorum, repair the servers' route to them. Replicas reconnect by
+    /// themselves.
+    ///
+    /// **Do not.** Never start the ensemble with empty data directories, or run `SYSTEM RESTORE REPLICA`.
+    /// Avoid querying `system.zookeeper`: such queries hang and pile up.
+    UNAVAILABLE = ClickHouseKeeperUnavailable,
+    Critical, minutes(1), None, Check::Ensemble(unavailable)
 }
 
 fn unavailable(context: &Context<'_>, ensemble: &str) -> Verdict {
@@ -46,6 +61,25 @@ fn unavailable(context: &Context<'_>, ensemble: &str) -> Verdict {
             "No server has a session with ensemble {ensemble}, so its tables are read-only: check the ensemble"
         ),
     )
+}
+
+rule! {
+    /// **Meaning.** A member of the ensemble is down or slow, or the leader has followers that are not
+    /// synced.
+    ///
+    /// **Impact.** The ensemble still works, but one more failure may cost its quorum and make every
+    /// replicated table read-only. Latency slows every insert and merge, and can expire sessions.
+    ///
+    /// **Confirm.** Compare members in the `clickhouse_keeper_*` metrics, or send each `srvr` and `mntr`.
+    /// `replwatch doctor` shows which ones answer.
+    ///
+    /// **Fix.** Start the missing member and wait for it to sync. For a slow one, check the latency of its
+    /// log disk, its memory and its request rate; many small inserts are a common source of load.
+    ///
+    /// **Do not.** Never restart another member until this one is back, or send Keeper `rcvr`, which forces a
+    /// recovery.
+    DEGRADED = ClickHouseKeeperDegraded,
+    Warning, minutes(10), None, Check::Ensemble(degraded)
 }
 
 fn degraded(context: &Context<'_>, ensemble: &str) -> Verdict {

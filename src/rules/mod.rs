@@ -1,6 +1,6 @@
 //! Rules are pure functions of a view and its history. Each answers *holds*, *does not hold* or *cannot tell*.
 //!
-//! To add one: write it with its runbook, and add a line to `ALL`.
+//! To add one: write a `rule!` beside its function, and add a line to `ALL`.
 
 mod evaluate;
 mod rule;

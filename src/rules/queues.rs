@@ -2,27 +2,11 @@
 
 use std::time::Duration;
 
-use super::rule::{
-    CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, older_than, rule,
-};
+use super::rule::{CLEAR, Check, Context, Verdict, above, holds, holds_because, minutes, older_than, rule};
 use crate::collectors::queue::EntryGroup;
 use crate::history::{Key, WINDOW};
 use crate::text::{count, span};
 use crate::view::{Replica, Sight, Table};
-
-pub static LAGGING: Rule =
-    rule!(ClickHouseReplicaLagging, Warning, minutes(10), older_than(minutes(5)), Check::Replica(lagging));
-pub static BACKLOG: Rule =
-    rule!(ClickHouseQueueBacklog, Warning, minutes(15), above(100.0), Check::Replica(backlog));
-pub static STUCK: Rule =
-    rule!(ClickHouseQueueStuck, Warning, minutes(5), older_than(minutes(30)), Check::Replica(stuck));
-pub static MUTATION_STUCK: Rule = rule!(
-    ClickHouseMutationStuck,
-    Warning,
-    minutes(5),
-    older_than(minutes(30)),
-    Check::Replica(mutation_stuck)
-);
 
 fn is_draining(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Option<bool> {
     context.history.trend(Key::QueueEntries(table.path, replica.name))?.is_falling()
@@ -33,6 +17,26 @@ fn is_working(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>, w
     let is_running = replica.queue().flatten().is_some_and(|queue| queue.work_bytes > 0);
     let trend = context.history.trend(Key::WorkBytes(table.path, replica.name));
     trend.and_then(|it| it.changed_within(within)).unwrap_or(is_running)
+}
+
+rule! {
+    /// **Meaning.** A replica has old inserts that it has not fetched yet, and is not catching up after a
+    /// clone or restart.
+    ///
+    /// **Impact.** Queries on it miss recent rows. Distributed queries may avoid it, which loads its peers,
+    /// and the newest parts have fewer copies.
+    ///
+    /// **Confirm.** Run `replwatch explain DB.TABLE`. Read `last_exception` and `postpone_reason` in
+    /// `system.replication_queue`, and see in `system.replicated_fetches` whether anything moves.
+    ///
+    /// **Fix.** Remove what holds fetches back: an unreachable interserver port, a full disk, a busy fetch
+    /// pool or a bandwidth limit. Run `SYSTEM START FETCHES` if they were stopped. Send reads to other
+    /// replicas meanwhile.
+    ///
+    /// **Do not.** Never delete queue entries, or retire the replica that holds the missing parts.
+    /// `/replicas_status` saying `Ok.` does not prove health.
+    LAGGING = ClickHouseReplicaLagging,
+    Warning, minutes(10), older_than(minutes(5)), Check::Replica(lagging)
 }
 
 fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -56,6 +60,25 @@ fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
     ))
 }
 
+rule! {
+    /// **Meaning.** A replica's replication queue is long, and is not draining.
+    ///
+    /// **Impact.** Waiting fetches make its reads stale. Waiting merges let parts pile up until inserts are
+    /// delayed or refused. The queue also adds load on ZooKeeper.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` compares the replicas' queues. Group
+    /// `system.replication_queue` by `type` and `postpone_reason` to see what waits, and why.
+    ///
+    /// **Fix.** Batch small inserts, and let mutations finish before adding more. Check disk space, disk and
+    /// network throughput, and the background pools. If someone stopped them, run `SYSTEM START MERGES`,
+    /// `SYSTEM START FETCHES` or `SYSTEM START REPLICATION QUEUES`.
+    ///
+    /// **Do not.** Never delete queue znodes, or run `OPTIMIZE FINAL`, which adds work. A restart does not
+    /// shorten the queue: it lives in ZooKeeper.
+    BACKLOG = ClickHouseQueueBacklog,
+    Warning, minutes(15), above(100.0), Check::Replica(backlog)
+}
+
 fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
     if replica.sight == Sight::Missing {
         return CLEAR;
@@ -71,6 +94,25 @@ fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
         table.title(),
         table.explain_command()
     ))
+}
+
+rule! {
+    /// **Meaning.** An old queue entry makes no progress, and is not waiting its turn in a draining queue.
+    ///
+    /// **Impact.** The replica lacks a part, merge or mutation, and entries that depend on it wait too.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` gives the cause and a plan; `system.replication_queue` has
+    /// the full error.
+    ///
+    /// **Fix.** For `no_replica_has_part`, bring back the replica that wrote it. For `storage_error`, repair
+    /// access to the store. For `zero_copy_error`, run `replwatch check --deep` to find missing objects. For
+    /// `checksum_mismatch`, align versions and compression settings. For `disk_full`, add space. For
+    /// `postponed`, read `postpone_reason`; for `other`, `last_exception`.
+    ///
+    /// **Do not.** Never delete the entry's znode, or drop a replica that may hold the part's only copy:
+    /// ClickHouse then replaces the part with an empty one.
+    STUCK = ClickHouseQueueStuck,
+    Warning, minutes(5), older_than(minutes(30)), Check::Replica(stuck)
 }
 
 fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -104,13 +146,32 @@ fn is_progressing(
         return Some(oldest_was_done);
     }
     // With zero-copy, a merge or mutation waits while another replica does the work.
-    let zero_copy = replica.settings().and_then(|it| it.remote.as_ref()).is_some_and(|it| it.zero_copy);
+    let zero_copy = replica.settings().is_some_and(|it| it.is_zero_copy());
     let mut workers = table.replicas.iter().filter(|it| it.name == replica.name || zero_copy);
     Some(
         oldest_was_done
             || is_draining(context, table, replica)?
             || workers.any(|it| is_working(context, table, it, within)),
     )
+}
+
+rule! {
+    /// **Meaning.** An old mutation keeps failing, or makes no progress.
+    ///
+    /// **Impact.** The update, delete or column change is applied to only some parts. Later mutations wait
+    /// behind it, and retries use up merge capacity.
+    ///
+    /// **Confirm.** Run `replwatch explain DB.TABLE`. Read `latest_fail_reason` and `parts_to_do` in
+    /// `system.mutations`, and look for it in `system.merges`.
+    ///
+    /// **Fix.** If it lacks memory, disk space or a part, supply that and it continues. Run
+    /// `SYSTEM START MERGES` if merges were stopped. If the statement can never succeed, note its command,
+    /// run `KILL MUTATION` for that `mutation_id`, and issue a corrected one.
+    ///
+    /// **Do not.** Never expect `KILL MUTATION` to roll back: parts already changed stay changed. Do not
+    /// delete mutation znodes, or submit the same statement again.
+    MUTATION_STUCK = ClickHouseMutationStuck,
+    Warning, minutes(5), older_than(minutes(30)), Check::Replica(mutation_stuck)
 }
 
 fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {

@@ -1,26 +1,26 @@
 //! Rules about whether replicas are there and take writes.
 
 use super::rule::{
-    CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, holds, holds_because, holds_on, minutes, rule,
+    CANNOT_TELL, CLEAR, Check, Context, Verdict, holds, holds_because, holds_on, minutes, rule,
 };
 use crate::collectors::counters::ErrorCount;
 use crate::history::History;
 use crate::parse::error_text::{code, code_of};
-use crate::view::{Replica, Sight, Table, View};
-
-pub static READ_ONLY: Rule =
-    rule!(ClickHouseReplicaReadOnly, Critical, minutes(3), None, Check::Replica(read_only));
-pub static INACTIVE: Rule =
-    rule!(ClickHouseReplicaInactive, Warning, minutes(10), None, Check::Replica(inactive));
-pub static NONE_ACTIVE: Rule =
-    rule!(ClickHouseNoActiveReplica, Critical, minutes(3), None, Check::Table(none_active));
-pub static NO_LEADER: Rule = rule!(ClickHouseNoLeader, Warning, minutes(5), None, Check::Table(no_leader));
+use crate::view::{Replica, Sight, Table};
 
 /// For this long after a start, a replica that is read-only for no known reason may still be loading.
 const LOADING_SECONDS: u64 = 600;
 
 /// Why a read-only replica is so.
-pub fn read_only_cause(_: &View<'_>, table: &Table<'_>, replica: &Replica<'_>) -> &'static str {
+pub fn read_only_cause(table: &Table<'_>, replica: &Replica<'_>) -> &'static str {
+    match proven_cause(table, replica) {
+        // The column is also set for other faults, and while loading, so it counts last.
+        "unknown" if replica.state.is_some_and(|it| it.is_session_expired) => "session_expired",
+        cause => cause,
+    }
+}
+
+fn proven_cause(table: &Table<'_>, replica: &Replica<'_>) -> &'static str {
     let Some(server) = replica.server else { return "unknown" };
     let all_lost = table.registered().is_some_and(|all| !all.is_empty() && all.iter().all(|it| it.is_lost));
     let last_231 =
@@ -46,11 +46,30 @@ pub fn read_only_cause(_: &View<'_>, table: &Table<'_>, replica: &Replica<'_>) -
 }
 
 /// Read-only for no known reason, and not yet seen writable since a recent start.
-pub fn may_be_loading(view: &View<'_>, history: &History, table: &Table<'_>, replica: &Replica<'_>) -> bool {
+pub fn may_be_loading(history: &History, table: &Table<'_>, replica: &Replica<'_>) -> bool {
     replica.sight == Sight::ReadOnly
         && replica.server.and_then(|it| it.info()).is_some_and(|it| it.uptime_seconds < LOADING_SECONDS)
         && !history.has_started(table, replica)
-        && read_only_cause(view, table, replica) == "unknown"
+        && proven_cause(table, replica) == "unknown"
+}
+
+rule! {
+    /// **Meaning.** A replica refuses writes, and is not just loading after a start.
+    ///
+    /// **Impact.** Inserts and ALTERs sent to it fail, and its reads grow stale.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` gives the cause and a plan. For `unknown`, read the server's
+    /// log.
+    ///
+    /// **Fix.** For `session_expired`, restore the route to ZooKeeper; the replica reconnects. For
+    /// `metadata_missing`, check the ensemble and chroot, then run `SYSTEM RESTORE REPLICA`, fullest replica
+    /// first; it is reported unsafe on zero-copy tables. For `all_replicas_lost`, follow the plan. For
+    /// `unexpected_parts` (code 231), find out first which rows those parts hold.
+    ///
+    /// **Do not.** Never use `force_restore_data` as a general cure for code 231: it makes the unexpected
+    /// parts active on that replica alone, so the replicas disagree.
+    READ_ONLY = ClickHouseReplicaReadOnly,
+    Critical, minutes(3), None, Check::Replica(read_only)
 }
 
 fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -59,13 +78,10 @@ fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
         Sight::Unseen => return CANNOT_TELL,
         Sight::ReadOnly => {}
     }
-    let mut cause = read_only_cause(context.view, table, replica);
-    if may_be_loading(context.view, context.history, table, replica) {
+    if may_be_loading(context.history, table, replica) {
         return CANNOT_TELL;
     }
-    if cause == "unknown" && replica.state?.is_session_expired {
-        cause = "session_expired";
-    }
+    let cause = read_only_cause(table, replica);
     let why = match cause {
         "session_expired" => "its ZooKeeper session is gone",
         "metadata_missing" => "its metadata is missing in ZooKeeper",
@@ -82,6 +98,25 @@ fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
             table.explain_command()
         ),
     )
+}
+
+rule! {
+    /// **Meaning.** A registered replica has no `is_active` znode. Its server is down (`server_down`), its
+    /// server answers without the table (`table_missing`), or no watched server claims it (`unknown_server`).
+    ///
+    /// **Impact.** It receives no new data, the table has one copy fewer, and it is marked lost once the log
+    /// outruns it.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` shows the replicas side by side, with their log pointers.
+    ///
+    /// **Fix.** Start the server. Attach a detached table, or follow the plan for a server that came back
+    /// empty. Add an unknown server to the configuration. Remove a retired replica with
+    /// `SYSTEM DROP REPLICA`.
+    ///
+    /// **Do not.** Never drop a replica that may return or holds the only copy of some parts. On zero-copy
+    /// tables, dropping it leaves its locks behind.
+    INACTIVE = ClickHouseReplicaInactive,
+    Warning, minutes(10), None, Check::Replica(inactive)
 }
 
 fn inactive(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
@@ -117,6 +152,24 @@ fn inactive(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> 
     holds_on(server.map(|it| it.name()), cause, summary)
 }
 
+rule! {
+    /// **Meaning.** No replica of a known table is active in ZooKeeper.
+    ///
+    /// **Impact.** No server accepts writes to this shard of the table. Reads fail, or return what a
+    /// read-only replica last had.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` shows why each replica is inactive: its server is down, it
+    /// has no session, it is read-only, or the table is detached. `replwatch doctor` checks the connections.
+    ///
+    /// **Fix.** Bring back a replica with `is_lost=0` first, by starting its server or attaching the table;
+    /// lost replicas need it to clone from. If every replica is lost, follow the plan from `explain`.
+    ///
+    /// **Do not.** Never drop replicas or re-create the table. Dropping the last replica removes the table's
+    /// znodes, and the stopped servers may hold the only data.
+    NONE_ACTIVE = ClickHouseNoActiveReplica,
+    Critical, minutes(3), None, Check::Table(none_active)
+}
+
 fn none_active(_: &Context<'_>, table: &Table<'_>) -> Verdict {
     if table.replicas.iter().any(|replica| replica.is_active() == Some(true)) {
         return CLEAR;
@@ -137,6 +190,26 @@ fn none_active(_: &Context<'_>, table: &Table<'_>) -> Verdict {
         table.title(),
         table.explain_command()
     ))
+}
+
+rule! {
+    /// **Meaning.** A table has writable replicas, all were seen, and none is a leader.
+    ///
+    /// **Impact.** Nothing assigns merges or trims the log. Parts pile up until inserts are refused, and
+    /// `OPTIMIZE` fails with `NOT_A_LEADER` (529).
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` shows who leads. Check `can_become_leader` in
+    /// `system.replicas`, and `replicated_can_become_leader` in the table's settings and the server's
+    /// defaults.
+    ///
+    /// **Fix.** Start a replica that may lead, or set `replicated_can_become_leader=1` on a running one and
+    /// restart that replica, as the plan shows. `MODIFY SETTING` applies to one replica only. From 20.6 every
+    /// replica that may lead does; older servers elect one.
+    ///
+    /// **Do not.** Never edit `leader_election` or trim the log by hand, or raise the limits on parts to hide
+    /// the symptom.
+    NO_LEADER = ClickHouseNoLeader,
+    Warning, minutes(5), None, Check::Table(no_leader)
 }
 
 fn no_leader(_: &Context<'_>, table: &Table<'_>) -> Verdict {

@@ -10,13 +10,19 @@ use crate::view::{Replica, Server, Table, View};
 pub struct Rule {
     /// Also its key in the configuration, and its anchor in the runbooks.
     pub name: &'static str,
-    /// Markdown.
-    pub runbook: &'static str,
+    pub(super) runbook: &'static [&'static str],
     pub severity: Severity,
     /// `for`: how long it must hold before it fires.
     pub hold: Duration,
     pub threshold: Option<Threshold>,
     pub(super) check: Check,
+}
+
+impl Rule {
+    /// Markdown.
+    pub fn runbook(&self) -> String {
+        self.runbook.iter().flat_map(|line| [line.strip_prefix(' ').unwrap_or(line), "\n"]).collect()
+    }
 }
 
 impl PartialEq for Rule {
@@ -25,17 +31,20 @@ impl PartialEq for Rule {
     }
 }
 
-/// Defines a rule: `rule!(Name, Severity, for, threshold, check)`. Its runbook is `runbooks/Name.md`.
+/// Defines a rule: its runbook as a doc comment, then `STATIC = AlertName, Severity, for, threshold, check`.
 macro_rules! rule {
-    ($name:ident, $severity:ident, $hold:expr, $threshold:expr, $check:expr) => {
-        $crate::rules::Rule {
+    (
+        $(#[doc = $line:literal])+
+        $item:ident = $name:ident, $severity:ident, $hold:expr, $threshold:expr, $check:expr
+    ) => {
+        pub static $item: $crate::rules::Rule = $crate::rules::Rule {
             name: stringify!($name),
-            runbook: include_str!(concat!("runbooks/", stringify!($name), ".md")),
+            runbook: &[$($line),+],
             severity: $crate::config::Severity::$severity,
             hold: $hold,
             threshold: $threshold,
             check: $check,
-        }
+        };
     };
 }
 pub(super) use rule;

@@ -4,27 +4,35 @@ use std::collections::BTreeMap;
 
 use super::Finding;
 use super::evaluate::Verdicts;
-use super::rule::{
-    CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, above, holds, holds_because, minutes, rule,
-};
+use super::rule::{CANNOT_TELL, CLEAR, Check, Context, Verdict, above, holds, holds_because, minutes, rule};
 use crate::collectors::Scope;
 use crate::collectors::counters::{ERRORS, ErrorCount, ServerCounters};
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::history::{Key, WINDOW};
 use crate::labels::{CLUSTER, Labels};
 use crate::parse::error_text::store_cause;
 use crate::text::count;
-use crate::view::{DEFAULT_ENSEMBLE, Server, Unseen};
+use crate::view::{Server, Unseen};
 use crate::watch::Mode;
 
-pub static BLIND: Rule = rule!(ReplwatchBlind, Warning, minutes(10), None, Check::Own(blind));
-pub static NODE_UNREACHABLE: Rule =
-    rule!(ClickHouseNodeUnreachable, Warning, minutes(10), None, Check::Server(node_unreachable));
-pub static CLUSTER_UNREACHABLE: Rule =
-    rule!(ClickHouseClusterUnreachable, Critical, minutes(3), None, Check::Cluster(cluster_unreachable));
-pub static REPLICATION_ERRORS: Rule =
-    rule!(ClickHouseReplicationErrors, Warning, minutes(15), None, Check::Server(replication_errors));
-pub static STORE_ERRORS: Rule =
-    rule!(ClickHouseObjectStoreErrors, Critical, minutes(3), above(0.2), Check::Server(store_errors));
+rule! {
+    /// **Meaning.** replwatch cannot see a target, or sees only part of it. The cause is usually
+    /// `missing_grant`, `auth_failed`, `timeout` or `limit` (a read hit one of replwatch's size limits).
+    ///
+    /// **Impact.** Rules that need this target cannot tell whether they hold. A real fault there may raise no
+    /// alert.
+    ///
+    /// **Confirm.** Run `replwatch doctor`: it tries every connection and grant, and prints what cannot be
+    /// seen.
+    ///
+    /// **Fix.** Apply the fix that `doctor` prints. The user needs `SELECT ON system.*` and
+    /// `SHOW TABLES ON *.*`; without the second, tables are silently absent. For `timeout`, check the route
+    /// and the target's load. If a writable replica has no znodes, check the configured ensemble and chroot.
+    ///
+    /// **Do not.** Never take the absence of other alerts for health, or silence this one for good.
+    BLIND = ReplwatchBlind,
+    Warning, minutes(10), None, Check::Own(blind)
+}
 
 /// One finding for each target, however many of its collectors fail.
 fn blind(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
@@ -77,6 +85,25 @@ pub fn over_limit(cluster: &str, target: &str, summary: String) -> Finding {
     }
 }
 
+rule! {
+    /// **Meaning.** A server does not answer replwatch over HTTP. It is stopped, hung, or cut off from the
+    /// daemon.
+    ///
+    /// **Impact.** Its replicas are unseen. If it is really down they fall behind, and are marked lost once
+    /// the log outruns them.
+    ///
+    /// **Confirm.** Run `replwatch doctor` for the error. `replwatch explain DB.TABLE` shows whether its
+    /// replicas are still active in ZooKeeper; if so, the server is running, and its HTTP port or the route
+    /// is at fault.
+    ///
+    /// **Fix.** Read the server's log, then start it or repair the route. Its replicas catch up by
+    /// themselves. If it is retired, drop its replicas and remove it from the configuration.
+    ///
+    /// **Do not.** Never wipe its data directory, or drop the replicas of a server that will return.
+    NODE_UNREACHABLE = ClickHouseNodeUnreachable,
+    Warning, minutes(10), None, Check::Server(node_unreachable)
+}
+
 fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Verdict {
     if server.answers()? {
         return CLEAR;
@@ -86,6 +113,24 @@ fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Verdict {
         failure.cause.into(),
         format!("{} does not answer ({failure}): check the host and its log", server.name()),
     )
+}
+
+rule! {
+    /// **Meaning.** No server of this cluster answers replwatch.
+    ///
+    /// **Impact.** Either the cluster is down, and every read and write fails, or the daemon is cut off from
+    /// it. In both cases the state of its replicas is unknown.
+    ///
+    /// **Confirm.** Run `replwatch doctor` from the daemon's host, then `SELECT 1` from an application's
+    /// host. If the second works, look at DNS, firewalls, certificates and the configured URLs.
+    ///
+    /// **Fix.** Repair the route, or read the servers' logs and start them. Bring the ZooKeeper or Keeper
+    /// ensemble up first: without it replicas start read-only. Then run `replwatch check`.
+    ///
+    /// **Do not.** Never re-create tables, wipe data directories or edit znodes to get servers started. Give
+    /// replicas time to load before judging them.
+    CLUSTER_UNREACHABLE = ClickHouseClusterUnreachable,
+    Critical, minutes(3), None, Check::Cluster(cluster_unreachable)
 }
 
 fn cluster_unreachable(context: &Context<'_>) -> Verdict {
@@ -109,6 +154,26 @@ fn rose_within(context: &Context<'_>, key: Key<'_>, intervals: u32) -> Option<bo
     let (trend, span) = (context.history.trend(key)?, context.intervals(intervals));
     let can_tell = context.view.setup.mode != Mode::Daemon || trend.covers(span);
     trend.rose_within(span).filter(|&rose| rose || can_tell)
+}
+
+rule! {
+    /// **Meaning.** A replication or storage code in a server's `system.errors` keeps rising. The cause is
+    /// the error's name.
+    ///
+    /// **Impact.** Something fails again and again. Retries may hide it for now, at the cost of delay and
+    /// load.
+    ///
+    /// **Confirm.** Read `last_error_message` for that name in `system.errors`, and find the table in the
+    /// server's log. Then run `replwatch explain DB.TABLE`.
+    ///
+    /// **Fix.** Treat what the message names: the ensemble, a peer, a disk or the store. Checksum errors are
+    /// normal while versions differ, so finish the upgrade. A user's bad query can raise `S3_ERROR`.
+    /// `ZERO_COPY_REPLICATION_ERROR` (593) means that a fetch missed an object: run `replwatch check --deep`.
+    ///
+    /// **Do not.** Never restart the server to reset the counter, or delete locks over 593: stale locks raise
+    /// no error.
+    REPLICATION_ERRORS = ClickHouseReplicationErrors,
+    Warning, minutes(15), None, Check::Server(replication_errors)
 }
 
 fn replication_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
@@ -144,6 +209,24 @@ fn replication_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
 
 /// Short, so that a burst of a few seconds is over well before the `for`.
 const RECENT_INTERVALS: u32 = 4;
+
+rule! {
+    /// **Meaning.** A large share of a server's own reads or writes on an S3 or HDFS disk fail.
+    ///
+    /// **Impact.** Inserts, merges and queries that touch that disk fail, and replication queues stall.
+    ///
+    /// **Confirm.** Read `last_error_message` in `system.errors`, and compare the `DiskS3*` counters in
+    /// `system.events` over time. `system.disks` is no health check for a remote disk.
+    ///
+    /// **Fix.** For `denied`, repair ClickHouse's credentials or the bucket policy. For `not_found`, check
+    /// the bucket and path, then run `replwatch check --deep`. For `timeout` or `unreachable`, check the
+    /// store and this server's route. For `throttled`, lower the request rate or raise the quota.
+    ///
+    /// **Do not.** Never drop parts that cannot be read during the outage, or switch zero-copy off. Both can
+    /// lose data.
+    STORE_ERRORS = ClickHouseObjectStoreErrors,
+    Critical, minutes(3), above(0.2), Check::Server(store_errors)
+}
 
 fn store_errors(context: &Context<'_>, server: Server<'_>) -> Verdict {
     let (counters, name) = (server.read(|it| &it.counters)?, server.name());

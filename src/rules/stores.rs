@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::Rule;
 use super::evaluate::Verdicts;
 use super::rule::{
     CANNOT_TELL, CLEAR, Check, Context, Verdict, holds, holds_because, minutes, older_than, rule,
@@ -18,26 +17,6 @@ const ERRING_EPISODES: usize = 3;
 /// The latest probes, all of which must be slow.
 const SLOW_PROBES: usize = 3;
 
-pub static UNAVAILABLE: Rule =
-    rule!(ClickHouseObjectStoreUnavailable, Warning, minutes(3), None, Check::Own(unavailable));
-
-pub static DEGRADED: Rule = rule!(
-    ClickHouseObjectStoreDegraded,
-    Warning,
-    minutes(10),
-    older_than(Duration::from_secs(2)),
-    Check::Own(degraded)
-);
-
-pub static OBJECTS_MISSING: Rule =
-    rule!(ClickHouseObjectsMissing, Critical, Duration::ZERO, None, Check::Own(objects_missing));
-
-pub static OBJECTS_ORPHANED: Rule =
-    rule!(ClickHouseObjectsOrphaned, Info, Duration::ZERO, None, Check::Own(objects_orphaned));
-
-pub static BUCKET_UNVERSIONED: Rule =
-    rule!(ClickHouseBucketUnversioned, Info, Duration::ZERO, None, Check::Own(bucket_unversioned));
-
 fn each_store(
     context: &Context<'_>,
     verdicts: &mut Verdicts<'_>,
@@ -49,11 +28,50 @@ fn each_store(
     }
 }
 
+rule! {
+    /// **Meaning.** replwatch's own probe of an object store fails. Its credentials and route are not
+    /// ClickHouse's.
+    ///
+    /// **Impact.** Missing objects cannot be found meanwhile. ClickHouse may be unaffected; if its requests
+    /// fail too, `ClickHouseObjectStoreErrors` fires.
+    ///
+    /// **Confirm.** Run `replwatch doctor` from the daemon's host for the error, and look at
+    /// `clickhouse_server_object_store_errors_total` for what the servers meet.
+    ///
+    /// **Fix.** For `denied`, repair the daemon's credentials or its right to list and read. For `not_found`,
+    /// check the bucket, region or HDFS path. For `timeout` or `unreachable`, check the endpoint, the route,
+    /// and that a NameNode is active. For `throttled`, check the store's request quota.
+    ///
+    /// **Do not.** Never change ClickHouse's disks on this alert alone, or give the daemon write access to
+    /// ClickHouse's data.
+    UNAVAILABLE = ClickHouseObjectStoreUnavailable,
+    Warning, minutes(3), None, Check::Own(unavailable)
+}
+
 fn unavailable(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     each_store(context, verdicts, |context, store| {
         let Some(failure) = context.view.snapshot.store_probe.current(store)?.failure() else { return CLEAR };
         holds_because(public_cause(failure).into(), format!("replwatch cannot read store {store}: {failure}"))
     });
+}
+
+rule! {
+    /// **Meaning.** An object store answers, but is slow, fails some probes or is inconsistent after a write;
+    /// or HDFS is in safe mode or misses blocks.
+    ///
+    /// **Impact.** Queries and merges slow down. Safe mode refuses every write, missing blocks make files
+    /// unreadable, and an inconsistent store can make fresh parts look broken.
+    ///
+    /// **Confirm.** Run `replwatch doctor`, and compare `clickhouse_object_store_probe_duration_seconds` with
+    /// the servers' own request metrics. On HDFS, run `hdfs dfsadmin -report` and `hdfs fsck` on the path.
+    ///
+    /// **Fix.** Check the store's load and health, and any caching gateway before it. On HDFS, bring dead
+    /// DataNodes back and free the NameNode's disk.
+    ///
+    /// **Do not.** Never force safe mode off or run `hdfs fsck -delete` while DataNodes may return: that can
+    /// lose data.
+    DEGRADED = ClickHouseObjectStoreDegraded,
+    Warning, minutes(10), older_than(Duration::from_secs(2)), Check::Own(degraded)
 }
 
 fn degraded(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
@@ -100,9 +118,29 @@ fn degradation(probe: &Probe, slow: Duration) -> Option<(&'static str, String)> 
     (recent.len() > 1 && all_slow).then(|| ("slow", format!("takes {} to answer", text::span(probe.took))))
 }
 
+rule! {
+    /// **Meaning.** Objects behind active parts are gone from the store, or have the wrong size. A second
+    /// reading confirmed it.
+    ///
+    /// **Impact.** Queries on those parts fail. With zero-copy, replicas share the objects, so no replica may
+    /// have a good copy.
+    ///
+    /// **Confirm.** The lock scan only samples. `replwatch check --deep` checks every S3 object, and says
+    /// whether a versioned bucket can restore it. Then run `replwatch explain DB.TABLE`.
+    ///
+    /// **Fix.** First stop whatever deletes: a lifecycle rule, a clean-up script, a missing lock or zero-copy
+    /// switched off. Restore the objects from their versions, or the rows from a replica with its own copy or
+    /// a backup.
+    ///
+    /// **Do not.** Never restart servers or drop the parts: their metadata names the keys to restore.
+    /// Switching zero-copy off can lose more data.
+    OBJECTS_MISSING = ClickHouseObjectsMissing,
+    Critical, Duration::ZERO, None, Check::Own(objects_missing)
+}
+
 fn objects_missing(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     let view = context.view;
-    let missing = objects::missing(view);
+    let missing = objects::missing(view.snapshot);
     for parts in
         missing.chunk_by(|a, b| (&a.store, &a.database, &a.table) == (&b.store, &b.database, &b.table))
     {
@@ -151,6 +189,25 @@ fn missing_from_table(first: &MissingPart, parts: &[&MissingPart]) -> Verdict {
     holds_because(cause, summary)
 }
 
+rule! {
+    /// **Meaning.** The data scan found old objects under the store's prefix that no replica references.
+    ///
+    /// **Impact.** They cost storage; no rows are at risk. Crashes, dropped replicas and deleted locks leave
+    /// such objects behind.
+    ///
+    /// **Confirm.** `replwatch check --deep` gives their count and bytes. Run `replwatch doctor` to confirm
+    /// that every server is watched and frozen parts can be seen, and check that no other cluster or backup
+    /// writes under the prefix.
+    ///
+    /// **Fix.** Leaving them is safe. To reclaim the space, turn bucket versioning on, scan again, and delete
+    /// only what both scans found.
+    ///
+    /// **Do not.** Never expire objects by age with a lifecycle rule: live parts can be any age. Do not
+    /// switch zero-copy off to stop the leak: that can lose data.
+    OBJECTS_ORPHANED = ClickHouseObjectsOrphaned,
+    Info, Duration::ZERO, None, Check::Own(objects_orphaned)
+}
+
 fn objects_orphaned(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     each_store(context, verdicts, |context, store| {
         let Some(reading) = context.view.snapshot.data_scan.get(store) else { return CLEAR };
@@ -175,6 +232,25 @@ fn orphans_summary(store: &str, orphans: Orphans, exclusive_root: bool) -> Strin
     )
 }
 
+rule! {
+    /// **Meaning.** Zero-copy replication is on, and the bucket has no versioning.
+    ///
+    /// **Impact.** Replicas share one copy of each object, so replication does not protect against a
+    /// deletion. One missing lock or mistaken clean-up loses the rows on every replica, for good.
+    ///
+    /// **Confirm.** Run `replwatch doctor`, and ask the store with
+    /// `aws s3api get-bucket-versioning --bucket NAME`. Suspended versioning keeps no new versions.
+    ///
+    /// **Fix.** Turn versioning on. Merges delete objects all the time, so add a lifecycle rule that expires
+    /// noncurrent versions, late enough for you to notice a loss. If backups cover this risk, disable the
+    /// rule.
+    ///
+    /// **Do not.** Never expire current versions, or switch zero-copy off in the hope of separate copies:
+    /// existing objects stay shared, and it can lose data.
+    BUCKET_UNVERSIONED = ClickHouseBucketUnversioned,
+    Info, Duration::ZERO, None, Check::Own(bucket_unversioned)
+}
+
 fn bucket_unversioned(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
     each_store(context, verdicts, |context, store| {
         let view = context.view;
@@ -182,8 +258,7 @@ fn bucket_unversioned(context: &Context<'_>, verdicts: &mut Verdicts<'_>) {
             return CLEAR;
         }
         let replicas = view.tables.iter().flat_map(|table| &table.replicas);
-        if replicas.filter_map(|replica| replica.settings()?.remote.as_deref()).any(|remote| remote.zero_copy)
-        {
+        if replicas.filter_map(|replica| replica.settings()).any(|it| it.is_zero_copy()) {
             let risk = "an object that one replica deletes by mistake is lost to all";
             return holds(format!(
                 "Zero-copy is on and the bucket of store {store} keeps no versions: {risk}"

@@ -4,41 +4,12 @@ use std::collections::BTreeSet;
 
 use super::evaluate::Verdicts;
 use super::rule::{
-    CANNOT_TELL, CLEAR, Check, Context, Rule, Verdict, holds, holds_because, minutes, older_than, rule,
+    CANNOT_TELL, CLEAR, Check, Context, Verdict, holds, holds_because, minutes, older_than, rule,
 };
 use crate::audits::locks::{self, Scan, SharedPart, TableLocks};
 use crate::history::Key;
 use crate::text::{count, span};
 use crate::view::{Replica, Sight};
-
-pub static STALE_LOCKS: Rule = rule!(
-    ClickHouseZeroCopyStaleLocks,
-    Warning,
-    minutes(0),
-    None,
-    Check::Own(|c, v| by_replica(c, v, stale))
-);
-pub static MISSING_LOCKS: Rule = rule!(
-    ClickHouseZeroCopyMissingLocks,
-    Critical,
-    minutes(0),
-    None,
-    Check::Own(|c, v| by_replica(c, v, missing))
-);
-pub static DISABLED_WHILE_SHARED: Rule = rule!(
-    ClickHouseZeroCopyDisabledWhileShared,
-    Critical,
-    minutes(0),
-    None,
-    Check::Own(|c, v| by_replica(c, v, disabled))
-);
-pub static MERGE_LOCK_STUCK: Rule = rule!(
-    ClickHouseZeroCopyMergeLockStuck,
-    Warning,
-    minutes(0),
-    older_than(minutes(60)),
-    Check::Own(|c, v| by_replica(c, v, merge_lock_stuck))
-);
 
 type Judge = fn(&Context<'_>, &Scan, &TableLocks, &str) -> Verdict;
 
@@ -75,10 +46,30 @@ fn by_replica(context: &Context<'_>, verdicts: &mut Verdicts<'_>, judge: Judge) 
     }
 }
 
+rule! {
+    /// **Meaning.** Zero-copy locks pin objects that nothing uses. Their replica was dropped
+    /// (`replica_gone`), no longer has the part (`part_gone`), or their table no longer exists
+    /// (`table_gone`).
+    ///
+    /// **Impact.** ClickHouse never deletes those objects, so storage leaks. No rows are at risk, and nothing
+    /// is urgent.
+    ///
+    /// **Confirm.** `replwatch locks` lists each lock with its verdict, reason and age.
+    ///
+    /// **Fix.** Follow `replwatch explain DB.TABLE`. It prints deletions only with `exclusive_root: true`,
+    /// and only when frozen parts can be seen. Deleting a lock frees nothing by itself;
+    /// `replwatch check --deep` finds the objects left as orphans.
+    ///
+    /// **Do not.** Never delete an unexplained or suspect lock, or a whole subtree: shards can share one, and
+    /// a missing lock loses data. Switching zero-copy off can lose data too.
+    STALE_LOCKS = ClickHouseZeroCopyStaleLocks,
+    Warning, minutes(0), None, Check::Own(|c, v| by_replica(c, v, stale))
+}
+
 fn stale(context: &Context<'_>, scan: &Scan, table: &TableLocks, holder: &str) -> Verdict {
     let own = || table.listed.iter().filter(|lock| lock.holder == holder);
     let stale: Vec<_> = own()
-        .filter(|lock| scan.verdict(lock, context.view, context.history) == locks::Verdict::Stale)
+        .filter(|lock| context.history.verdict(scan, lock, context.view) == locks::Verdict::Stale)
         .collect();
     let Some(first) = stale.first() else {
         return if own().any(|lock| lock.verdict != locks::Verdict::InUse) { CANNOT_TELL } else { CLEAR };
@@ -95,6 +86,25 @@ fn parts_of(parts: &[SharedPart], replica: &str) -> usize {
     parts.iter().filter(|part| part.replica == replica).count()
 }
 
+rule! {
+    /// **Meaning.** A replica uses shared objects that only its peers have locked. A second reading confirmed
+    /// it.
+    ///
+    /// **Impact.** The last replica to unlock an object deletes it. When the peers merge or drop that part,
+    /// this replica's copy becomes unreadable.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` names the parts and the lock znodes that are missing.
+    ///
+    /// **Fix.** Act before the peers let go of the parts: hold off drops and mutations, create the missing
+    /// locks as the plan shows, and run `replwatch check` again. Then find what removed them, such as a
+    /// clean-up script or a restored ensemble.
+    ///
+    /// **Do not.** Never drop, truncate or optimize the table on any replica first. Do not switch zero-copy
+    /// off: replicas then delete shared objects regardless of locks, which can lose data.
+    MISSING_LOCKS = ClickHouseZeroCopyMissingLocks,
+    Critical, minutes(0), None, Check::Own(|c, v| by_replica(c, v, missing))
+}
+
 fn missing(_: &Context<'_>, _: &Scan, table: &TableLocks, replica: &str) -> Verdict {
     match parts_of(&table.missing, replica) {
         0 => CLEAR,
@@ -107,6 +117,28 @@ fn missing(_: &Context<'_>, _: &Scan, table: &TableLocks, replica: &str) -> Verd
     }
 }
 
+rule! {
+    /// **Meaning.** `allow_remote_fs_zero_copy_replication` is off on a replica that still shares objects.
+    ///
+    /// **Impact.** That replica deletes shared objects without consulting the locks. Its next merge or drop
+    /// can lose data on its peers.
+    ///
+    /// **Confirm.** `replwatch explain DB.TABLE` names the replicas; `MODIFY SETTING` applies to only one.
+    ///
+    /// **Fix.** Switch the setting back on everywhere, and run `replwatch check --deep`. To leave zero-copy,
+    /// stop writes, then either:
+    ///
+    /// 1. With a tiered policy, move every partition to the local disk on every replica, wait for the locks
+    ///    to go, switch the setting off everywhere, and move back.
+    /// 2. Otherwise copy into a new table without zero-copy, sync every replica, `EXCHANGE TABLES`, and drop
+    ///    the old one with its setting still on.
+    ///
+    /// **Do not.** Never switch it off on the other replicas too, drop the table, or run `OPTIMIZE FINAL`.
+    /// Each can lose data.
+    DISABLED_WHILE_SHARED = ClickHouseZeroCopyDisabledWhileShared,
+    Critical, minutes(0), None, Check::Own(|c, v| by_replica(c, v, disabled))
+}
+
 fn disabled(_: &Context<'_>, _: &Scan, table: &TableLocks, replica: &str) -> Verdict {
     match parts_of(&table.disabled, replica) {
         0 => CLEAR,
@@ -115,6 +147,24 @@ fn disabled(_: &Context<'_>, _: &Scan, table: &TableLocks, replica: &str) -> Ver
             table.title()
         )),
     }
+}
+
+rule! {
+    /// **Meaning.** A `part_exclusive_lock` is old, and the replica that holds it shows no progress.
+    ///
+    /// **Impact.** The other replicas wait for the holder to merge, mutate or move that part, so their queues
+    /// stall behind it.
+    ///
+    /// **Confirm.** The znode's data names the holder. Look for the part in its `system.merges` and
+    /// `system.moves`, and run `replwatch explain DB.TABLE`. A long merge that advances is normal.
+    ///
+    /// **Fix.** Repair what blocks the holder, usually the object store or a full disk. The lock is
+    /// ephemeral: if the holder is hung, restarting that server ends its session and frees the lock.
+    ///
+    /// **Do not.** Never delete the lock while its holder runs, or touch the persistent locks beside it. Do
+    /// not switch zero-copy off: that can lose data.
+    MERGE_LOCK_STUCK = ClickHouseZeroCopyMergeLockStuck,
+    Warning, minutes(0), older_than(minutes(60)), Check::Own(|c, v| by_replica(c, v, merge_lock_stuck))
 }
 
 fn merge_lock_stuck(context: &Context<'_>, _: &Scan, table: &TableLocks, holder: &str) -> Verdict {

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub use self::server::{DEFAULT_ENSEMBLE, Server};
+pub use self::server::Server;
 pub use self::table::{Replica, Sight, Table};
+use crate::audits::locks::{Scan, TableLocks};
 use crate::clock::Now;
 use crate::collectors::Scope;
 use crate::failure::{Cause, Failure};
@@ -74,6 +75,12 @@ impl<'a> View<'a> {
         let start = self.tables.partition_point(|it| (it.database, it.name) < (database, name));
         let end = self.tables.partition_point(|it| (it.database, it.name) <= (database, name));
         &self.tables[start..end]
+    }
+
+    /// The latest lock scan of each ensemble, table by table.
+    pub fn table_locks(&self) -> impl Iterator<Item = (&'a Scan, &'a TableLocks)> + use<'a> {
+        let scans = self.snapshot.locks.each_current();
+        scans.flat_map(|(_, _, scan)| scan.tables.iter().map(move |table| (scan, table)))
     }
 
     /// Whether a table that is not here can be taken as gone.

@@ -10,9 +10,6 @@ use crate::failure::{Cause, Failure};
 use crate::snapshot::{Address, Readings, Snapshot};
 use crate::watch::Setup;
 
-/// ClickHouse's name for the ensemble in its `<zookeeper>` section.
-pub const DEFAULT_ENSEMBLE: &str = "default";
-
 #[derive(Clone, Copy)]
 pub struct Server<'a> {
     pub address: &'a Address,

@@ -11,7 +11,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::limits;
 use super::workers::Workers;
 use crate::config::Secret;
-use crate::watch::lock;
+use crate::mutex::lock;
 
 pub struct Passwords {
     /// Keyed digests of a bcrypt hash with its password, so that a changed hash matches none and no password is kept.

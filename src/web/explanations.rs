@@ -9,8 +9,9 @@ use crate::clock::Moment;
 use crate::explain;
 use crate::failure::within;
 use crate::history::History;
+use crate::mutex::lock;
 use crate::outputs::page::{Fresh, TableName};
-use crate::watch::{Watch, lock};
+use crate::watch::Watch;
 
 const PAUSE: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(8);

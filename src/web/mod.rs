@@ -24,7 +24,7 @@ use tokio::task::JoinSet;
 
 use self::connection::Service;
 use crate::config::Config;
-use crate::daemon::DaemonState;
+use crate::outputs::state::DaemonState;
 
 /// The configuration in force, which a reload replaces.
 type CurrentConfig = Arc<dyn Fn() -> Arc<Config> + Send + Sync>;

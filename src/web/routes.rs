@@ -13,9 +13,9 @@ use tokio::sync::watch::Receiver;
 use super::explanations::Explanations;
 use super::limits;
 use super::workers::Workers;
-use crate::daemon::DaemonState;
 use crate::outputs::page::{self, TableName};
 use crate::outputs::report::Report;
+use crate::outputs::state::DaemonState;
 
 pub const HEALTHY: &str = "/-/healthy";
 pub const READY: &str = "/-/ready";

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
+use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::{RootCertStore, ServerConfig};
+use rustls::sign::SingleCertAndKey;
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::{ClientAuth, WebTls};
@@ -40,25 +39,17 @@ fn build(tls: &WebTls) -> Result<TlsAcceptor> {
     let verifier = if tls.client_auth == ClientAuth::None {
         WebPkiClientVerifier::no_client_auth()
     } else {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates(tls.client_ca_pem.as_deref().unwrap_or_default()));
-        let verifier = WebPkiClientVerifier::builder_with_provider(Arc::new(roots), provider.clone());
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(Arc::new(tls.client_roots()?), provider.clone());
         match tls.client_auth {
             ClientAuth::VerifyIfGiven => verifier.allow_unauthenticated().build()?,
             _ => verifier.build()?,
         }
     };
-    let key = PrivateKeyDer::from_pem_slice(tls.key_pem.expose().as_bytes())
-        .map_err(|_| anyhow!("key_file holds no private key"))?;
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions)?
         .with_client_cert_verifier(verifier)
-        .with_single_cert(certificates(&tls.cert_pem), key)?;
+        .with_cert_resolver(Arc::new(SingleCertAndKey::from(tls.identity.certified_key()?)));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
-}
-
-/// The configuration has already refused a file that is not valid PEM.
-fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect()
 }

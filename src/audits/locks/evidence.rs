@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::inventory::{Host, HostedReplica};
 use crate::failure::{Cause, Failure};
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::parse::lock_path::{object_id, object_tail};
 use crate::parse::part_name;
 use crate::sources::clickhouse::{flag, number};

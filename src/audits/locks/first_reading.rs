@@ -9,10 +9,10 @@ use crate::failure::{Cause, Failure};
 use crate::limits;
 use crate::parse::lock_path::EXCLUSIVE_LOCK;
 use crate::sources::keeper::Znodes;
-use crate::watch::{Mode, Poll, Setup};
+use crate::watch::{Poll, Watch};
 
 const PARTS_AT_A_TIME: usize = 5000;
-/// Of the locks that are only counted in an alert or a metric, the daemon keeps this many for each table.
+/// Of the locks that are only counted in an alert or a metric, this many are kept for each table.
 const EXAMPLES: usize = 1000;
 
 /// One object id of one part.
@@ -55,7 +55,7 @@ pub struct FirstReading<'a> {
     pub exclusive: Vec<(String, String)>,
     pub failure: Option<Failure>,
     lists_all: bool,
-    /// It may be another cluster's, so it can never alert, and the daemon only counts its locks.
+    /// It may be another cluster's, so it can never alert, and its locks are only counted.
     may_be_foreign: bool,
 }
 
@@ -69,7 +69,7 @@ pub async fn read<'a>(
 ) -> Result<FirstReading<'a>, Failure> {
     let replica_paths: Vec<String> =
         subtree.owners.iter().map(|owner| format!("{}/replicas", owner.path)).collect();
-    let mut reading = FirstReading::new(inventory, subtree, znodes.list(&replica_paths).await?, poll.setup);
+    let mut reading = FirstReading::new(inventory, subtree, znodes.list(&replica_paths).await?, poll.watch);
     // Parts that are read before the locks can only clear a lock, or put it up for the second reading.
     let reads: Vec<_> =
         subtree.replicas().map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, None)).collect();
@@ -101,7 +101,7 @@ pub async fn read<'a>(
 }
 
 impl<'a> FirstReading<'a> {
-    fn new(inventory: &Inventory, subtree: &'a Subtree, registered: Vec<Vec<String>>, setup: &Setup) -> Self {
+    fn new(inventory: &Inventory, subtree: &'a Subtree, registered: Vec<Vec<String>>, watch: &Watch) -> Self {
         let mut reports: Vec<TableLocks> =
             subtree.owners.iter().map(|owner| owner.blank_report(inventory)).collect();
         if reports.is_empty() {
@@ -110,8 +110,9 @@ impl<'a> FirstReading<'a> {
             reports.push(TableLocks { table, path, sees_frozen_parts, ..TableLocks::default() });
         }
         let (partless, unprotected, exclusive) = Default::default();
-        let lists_all = setup.mode != Mode::Daemon;
-        let may_be_foreign = subtree.owners.is_empty() && !setup.cluster.zero_copy.exclusive_root;
+        let (setup, lists_all) = (&watch.setup, watch.lists_every_lock);
+        let may_be_foreign =
+            subtree.owners.is_empty() && !setup.cluster.zero_copy.exclusive_root && !lists_all;
         Self {
             subtree,
             reports,
@@ -156,7 +157,11 @@ impl<'a> FirstReading<'a> {
             Verdict::Unexplained => self.lists_all || report.unexplained <= EXAMPLES as u64,
             Verdict::Suspect | Verdict::Stale => true,
         };
-        report.listed.extend(wanted.then_some(lock));
+        if wanted && lock.verdict != Verdict::Suspect && report.listed.len() >= limits::DOUBTFUL_LOCKS {
+            self.failure = Some(Failure::limit("locks to list for one table", limits::DOUBTFUL_LOCKS));
+        } else if wanted {
+            report.listed.push(lock);
+        }
     }
 
     async fn objects_of(
@@ -197,7 +202,7 @@ impl<'a> FirstReading<'a> {
                 Some((hold, _)) => {
                     self.list(report, object.lock(holder, Verdict::InUse, hold.reason().to_owned()))
                 }
-                None if self.may_be_foreign && !self.lists_all => {
+                None if self.may_be_foreign => {
                     self.list(
                         report,
                         object.lock(holder, Verdict::Unexplained, super::verdict::NO_TABLE.to_owned()),

@@ -227,9 +227,7 @@ async fn read_host(
     is_local: bool,
 ) -> Result<Option<(Host, Vec<ReplicaState>)>, Failure> {
     let connection = poll.server_named(name)?;
-    if !connection.info.hidden_scopes.is_empty() {
-        return Err(Failure::new(Cause::MissingGrant, "its tables are hidden"));
-    }
+    connection.require_every_table()?;
     if is_local {
         return Ok(None);
     }

@@ -21,7 +21,7 @@ use self::inventory::{HostedReplica, Inventory};
 pub use self::report::{ExclusiveLock, Lock, Scan, SharedPart, TableLocks, Verdict};
 use crate::clock::Moment;
 use crate::collectors::{Collector, PACED, Scope, Snapshot, Stage};
-use crate::failure::{Cause, Failure};
+use crate::failure::Failure;
 use crate::limits;
 use crate::watch::{Poll, Setup};
 
@@ -51,9 +51,7 @@ impl Collector for LockScan {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Scan, Failure> {
-        if poll.servers().is_empty() {
-            return Err(Failure::new(Cause::Unreachable, "no server answers"));
-        }
+        poll.servers()?;
         let znodes = poll.znodes(poll.target);
         let inventory = Inventory::read(poll, &znodes).await?;
         let (mut readings, mut room) = (Vec::new(), limits::DOUBTFUL_LOCKS);

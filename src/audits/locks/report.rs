@@ -1,14 +1,9 @@
 //! What a lock scan found. Locks that an active part explains are only counted.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Moment;
 use crate::failure::Failure;
-use crate::history::History;
-use crate::view::View;
-use crate::watch::Mode;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -27,7 +22,7 @@ pub struct Lock {
     pub part: String,
     pub object_id: String,
     pub holder: String,
-    /// Never `Stale`, which takes history: see `Scan::verdict`.
+    /// Never `Stale`, which takes history: see `History::verdict`.
     pub verdict: Verdict,
     /// For a suspect: `replica_gone`, `part_gone` or `table_gone`.
     pub cause: Option<String>,
@@ -73,7 +68,7 @@ pub struct TableLocks {
     pub total: u64,
     /// The locks that no active part explains.
     pub listed: Vec<Lock>,
-    /// All unexplained locks. The daemon lists only the first of a holder that is out of sight.
+    /// All unexplained locks. Only `replwatch locks` lists every one.
     pub unexplained: u64,
     pub missing: Vec<SharedPart>,
     /// Shared parts of replicas on which zero-copy is switched off.
@@ -111,27 +106,4 @@ pub struct Scan {
     pub read_everything: bool,
     /// Why some tables were not judged.
     pub gap: Option<Failure>,
-}
-
-impl Scan {
-    /// A suspect is stale after `grace`. A command has no such history, so it takes the znode's age and two scans.
-    pub fn verdict(&self, lock: &Lock, view: &View<'_>, history: &History) -> Verdict {
-        let grace = view.setup.cluster.zero_copy.grace;
-        let since =
-            history.suspect_since(&lock.path, lock.czxid).filter(|_| lock.verdict == Verdict::Suspect);
-        let suspect_for = since.map_or(Duration::ZERO, |since| self.at.since(since));
-        let long_enough = match view.setup.mode {
-            Mode::Daemon => suspect_for >= grace,
-            Mode::Command { .. } => view.age_of(lock.created_unix_millis) > grace,
-        };
-        if long_enough && !suspect_for.is_zero() { Verdict::Stale } else { lock.verdict }
-    }
-}
-
-impl<'a> View<'a> {
-    /// The latest scan of each ensemble, table by table.
-    pub fn table_locks(&self) -> impl Iterator<Item = (&'a Scan, &'a TableLocks)> + use<'a> {
-        let scans = self.snapshot.locks.each_current();
-        scans.flat_map(|(_, _, scan)| scan.tables.iter().map(move |table| (scan, table)))
-    }
 }

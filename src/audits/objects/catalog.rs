@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
-use crate::labels::hash;
+use crate::hash::hash;
 use crate::sources::clickhouse::{flag, number};
 use crate::text::literals;
 use crate::watch::Connection;
@@ -81,9 +81,7 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub async fn read(server: &'a Connection) -> Result<Self, Failure> {
-        if !server.info.hidden_scopes.is_empty() {
-            return Err(Failure::new(crate::failure::Cause::MissingGrant, "its tables are hidden"));
-        }
+        server.require_every_table()?;
         let schema = &server.info.schema;
         if !schema.has("disks", "type") {
             return Ok(Self { server, disks: Vec::new() });

@@ -3,7 +3,7 @@
 //! A collision can hide one missing object or orphan. It cannot invent one, since findings are looked up by key.
 
 use crate::failure::Failure;
-use crate::labels::hash;
+use crate::hash::hash;
 
 /// About 800 MB.
 const MAX_OBJECTS: usize = 50_000_000;

@@ -20,8 +20,8 @@ pub use self::scan::{DataScan, Orphans};
 use crate::collectors::store_probe::store_named;
 use crate::config::{S3, StoreKind};
 use crate::failure::{Cause, Failure};
+use crate::snapshot::Snapshot;
 use crate::sources::store::{Bucket, Versioning};
-use crate::view::View;
 use crate::watch::{Connection, Poll, Setup};
 
 /// An active part on one server, some of whose objects are gone or have the wrong size.
@@ -45,8 +45,7 @@ pub struct MissingPart {
 }
 
 /// Every part that is known to miss objects, once for each server that has it.
-pub fn missing<'a>(view: &View<'a>) -> Vec<&'a MissingPart> {
-    let snapshot = view.snapshot;
+pub fn missing(snapshot: &Snapshot) -> Vec<&MissingPart> {
     let mut parts = BTreeMap::new();
     let sampled = snapshot.object_sample.each_current().flat_map(|(_, _, sample)| &sample.missing);
     // Once a sample has taken a scan's findings over, it has the later word on them.
@@ -82,10 +81,7 @@ impl<'a> Audit<'a> {
         if let Some(failure) = probe.as_ref().and_then(|probe| probe.failure()) {
             return Err(failure.clone().context("objects are not checked"));
         }
-        let servers = poll.servers();
-        if servers.is_empty() {
-            return Err(Failure::new(Cause::Unreachable, "objects are not checked: no server answers"));
-        }
+        let servers = poll.servers().map_err(|failure| failure.context("objects are not checked"))?;
         let versioning = probe.and_then(|probe| probe.versioning().cloned());
         Ok(Self { poll, config, bucket: Bucket::new(config, poll.setup.timeout).await?, versioning, servers })
     }

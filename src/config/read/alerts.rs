@@ -13,23 +13,8 @@ use crate::config::{
     Alertmanager, Alerts, HttpAuth, Overrides, RuleSettings, RuleSpec, Secret, Severity, Threshold, Tls,
 };
 
-/// The labels that replwatch sets on alerts, or on the `replwatch_alert` series.
-const RESERVED_LABELS: &[&str] = &[
-    "alert",
-    "alertname",
-    "clickhouse_cluster",
-    "database",
-    "ensemble",
-    "inhibited_by",
-    "replica",
-    "server",
-    "severity",
-    "state",
-    "store",
-    "table",
-    "target",
-    "zookeeper_path",
-];
+/// What replwatch adds to an alert's own labels, for Alertmanager or on the `replwatch_alert` series.
+const ADDED_LABELS: [&str; 5] = ["alert", "alertname", "inhibited_by", "severity", "state"];
 
 pub fn read(node: &Node, specs: &[RuleSpec]) -> Result<Alerts> {
     let keys = [
@@ -105,7 +90,7 @@ fn basic(login: Login) -> HttpAuth {
 }
 
 fn severity(node: &Node) -> Result<Severity> {
-    node.locate(node.text().unwrap_or_default().parse())
+    node.text().unwrap_or_default().parse().map_err(|_| node.mistake("expected info, warning or critical"))
 }
 
 fn labels(node: &Node) -> Result<BTreeMap<String, String>> {
@@ -114,7 +99,8 @@ fn labels(node: &Node) -> Result<BTreeMap<String, String>> {
         let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         entry.ensure(is_valid, "a label's name has only letters, digits and _, and starts with no digit")?;
-        entry.ensure(!RESERVED_LABELS.contains(&name) && !name.starts_with("__"), "is a reserved label")?;
+        let is_set = ADDED_LABELS.contains(&name) || crate::labels::NAMES.contains(&name);
+        entry.ensure(!is_set && !name.starts_with("__"), "is a reserved label")?;
         labels.insert(name.to_owned(), entry.string()?);
     }
     Ok(labels)

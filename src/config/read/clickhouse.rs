@@ -58,6 +58,7 @@ fn adopt<T: PartialEq + Clone>(slot: &mut Option<T>, offered: Option<T>) -> bool
 }
 
 fn endpoint(text: &str, node: &Node) -> Result<(Endpoint, Option<Login>)> {
+    node.ensure(!text.starts_with('-'), "starts with a dash: a list item needs a space after it")?;
     let text = match text.split_once("://") {
         Some((scheme, _)) => {
             node.ensure(http_url::is_http(scheme), format!("has another protocol's scheme: {USE_HTTP}"))?;
@@ -76,6 +77,8 @@ fn endpoint(text: &str, node: &Node) -> Result<(Endpoint, Option<Login>)> {
 
 /// Only the two standard ports imply a scheme. Any other guess could send the password in the clear.
 fn with_scheme(text: &str, node: &Node) -> Result<String> {
+    let is_scheme = text.split_once(":/").is_some_and(|(scheme, _)| http_url::is_http(scheme));
+    node.ensure(!is_scheme, "needs two slashes after the scheme")?;
     let port = text.trim_end_matches('/').rsplit_once(':').and_then(|(_, port)| port.parse::<u16>().ok());
     if let Some(port) = port {
         refuse_native(port, node)?;

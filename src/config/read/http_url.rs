@@ -25,6 +25,7 @@ pub fn with_login(text: &str, node: &Node) -> Result<(Url, Option<Login>)> {
         return Err(node.mistake("has no scheme: start it with http:// or https://"));
     };
     node.ensure(is_http(scheme), "must start with http:// or https://")?;
+    node.ensure(!holds_another_url(rest), "holds several URLs: write them as a list")?;
     // Otherwise the parser would take the user for the host, and leave the password in the path.
     let after_host = rest.find(['/', '\\', '?', '#']).map_or("", |end| &rest[end..]);
     node.ensure(!after_host.contains('@'), format!("has an `@` after the host: {ENCODE}"))?;
@@ -39,6 +40,12 @@ pub fn with_login(text: &str, node: &Node) -> Result<(Url, Option<Login>)> {
     });
     remove_credentials(&mut url);
     Ok((url, login))
+}
+
+/// A path may hold a URL, as some proxies want, but not after a separator.
+fn holds_another_url(rest: &str) -> bool {
+    let mut later = rest.split([' ', ',', ';']).skip(1);
+    later.any(|word| word.split_once("://").is_some_and(|(scheme, _)| is_http(scheme)))
 }
 
 pub fn is_http(scheme: &str) -> bool {

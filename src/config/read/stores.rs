@@ -66,6 +66,7 @@ fn bucket(node: &Node) -> Result<String> {
 }
 
 fn prefix(node: &Node) -> Result<String> {
+    node.refuse_curly_quotes()?;
     Ok(node.verbatim()?.trim_start_matches('/').to_owned())
 }
 

@@ -57,8 +57,7 @@ fn tls(node: &Node) -> Result<WebTls> {
         "client_ca_file and a client_auth_type that verifies go together",
     )?;
     Ok(WebTls {
-        cert_pem: identity.cert_pem,
-        key_pem: identity.key_pem,
+        identity,
         client_ca_pem,
         client_auth,
         min_tls13: section.get("min_version").or(false, is_tls13)?,

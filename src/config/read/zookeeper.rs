@@ -8,7 +8,7 @@ use url::Url;
 use crate::config::node::{Node, split_commas};
 use crate::config::section::{Section, client_tls};
 use crate::config::tree::Value;
-use crate::config::{Ensemble, Tls, ZooKeeper};
+use crate::config::{DEFAULT_ENSEMBLE, Ensemble, Tls, ZooKeeper};
 
 const DEFAULT_PORT: u16 = 2181;
 const ENSEMBLE_KEYS: &[&str] = &["hosts", "chroot", "tls"];
@@ -31,7 +31,10 @@ pub fn read(node: &Node) -> Result<ZooKeeper> {
 fn auxiliary(node: &Node) -> Result<BTreeMap<String, Ensemble>> {
     let mut ensembles = BTreeMap::new();
     for (name, entry) in node.entries()? {
-        entry.ensure(name != "default", "is the main ensemble: put its keys directly under `zookeeper`")?;
+        entry.ensure(
+            name != DEFAULT_ENSEMBLE,
+            "is the main ensemble: put its keys directly under `zookeeper`",
+        )?;
         let section = Section::with_secrets(&entry, ENSEMBLE_KEYS, ENSEMBLE_SECRETS)?;
         ensembles.insert(name.to_owned(), ensemble(&section)?);
     }

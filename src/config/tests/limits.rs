@@ -43,3 +43,10 @@ fn servers_in_a_cluster() {
 fn durations() {
     assert_refused(yaml(&top("timeout: 9999999d")), "timeout: is over the limit");
 }
+
+#[test]
+fn time_to_load() {
+    let (_never_sent, blocked) = std::sync::mpsc::channel::<()>();
+    let overrun = crate::config::load::within(std::time::Duration::from_millis(1), move || blocked.recv());
+    assert_eq!(overrun.unwrap_err().to_string(), "cannot be read within the limit of 1ms");
+}

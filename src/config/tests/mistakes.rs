@@ -23,16 +23,17 @@ fn an_unknown_key_names_the_file_the_path_and_the_nearest_key() {
 
 #[test]
 fn unusable_files() {
-    assert_refused(load("c.json", MINIMAL), "must end in .yaml, .yml or .toml");
+    assert_refused(load("c.ini", MINIMAL), "must end in .yaml, .yml, .json or .toml");
+    assert_refused(yaml(MINIMAL_TOML), "if it is TOML");
     assert_refused(yaml(""), "clusters: needs at least one");
     assert_refused(yaml(&format!("{MINIMAL}---\n{MINIMAL}")), "more than one YAML document");
     assert_refused(load("c.toml", "\ninterval = 15s"), "invalid TOML at line 2");
     let scratch = Scratch::new();
     assert_refused(
-        crate::config::load(&scratch.0.path().join("absent.yaml"), &[]),
+        crate::config::load(&scratch.0.path().join("absent.yaml"), Vec::new()),
         "absent.yaml: cannot read",
     );
-    assert_refused(crate::config::load(scratch.0.path(), &[]), "not a regular file");
+    assert_refused(crate::config::load(scratch.0.path(), Vec::new()), "not a regular file");
 }
 
 #[test]
@@ -73,6 +74,11 @@ fn clickhouse_urls() {
         ("ch1:9440", "8123 or https:// on 8443"),
         ("clickhouse://ch1", "needs the HTTP interface"),
         ("ch1", "has no scheme"),
+        ("http:/ch1:8123", "two slashes"),
+        ("-http://ch1:8123", "needs a space after it"),
+        ("http://ch1:8123/ http://ch2:8123/", "holds several URLs"),
+        ("http://ch1:8123/;http://ch2:8123/", "holds several URLs"),
+        ("'http://u:p@ch1:8123,http://u:p@ch2:8123'", "holds several URLs"),
         ("http://ch1:99999", "is not a valid URL"),
         ("[]", "needs at least one URL"),
         ("[http://ch1:8123/a, http://ch1:8123/b]", "urls[1]: has the host and port of an earlier URL"),

@@ -1,7 +1,7 @@
 //! Files as people save them: each loads as the clean one does, or is refused with the cause.
 
 use super::{
-    MINIMAL, MINIMAL_TOML, SECRET, Scratch, assert_refused, clickhouse, cluster, load, only_cluster, top,
+    MINIMAL, MINIMAL_TOML, SECRET, Scratch, assert_refused, clickhouse, cluster, load, only_cluster, s3, top,
     urls, yaml,
 };
 
@@ -20,6 +20,7 @@ fn these_load_as_the_clean_file() {
         ("crlf.toml", MINIMAL_TOML.replace('\n', "\r\n")),
         ("tabs.toml", MINIMAL_TOML.replace('\n', "\n\t")),
         ("json.yaml", json.to_owned()),
+        ("c.json", json.to_owned()),
         ("empty.yaml", cluster("zookeeper:\n    zero_copy: {}\n    object_stores:\nalerts:\n  rules:")),
         ("empty.toml", format!("{MINIMAL_TOML}[clusters.zookeeper]\n[alerts]\n")),
         ("one-string.yaml", urls("http://ch1:8123")),
@@ -41,6 +42,20 @@ fn other_encodings_are_named() {
 #[test]
 fn a_tab_in_yaml_is_named() {
     assert_refused(yaml(&MINIMAL.replace("      urls", "\turls")), "line 4 is indented with a tab");
+}
+
+#[test]
+fn pasted_quotes_and_spaces_are_named() {
+    assert_refused(yaml(&cluster("tables: {include: [“logs.*”]}")), "include[0]: is in curly quotes");
+    assert_refused(yaml(&s3("prefix: “data/”")), "prefix: is in curly quotes");
+    assert_refused(yaml(&top("interval: “15s”")), "line 5 has a curly quote");
+    assert_refused(
+        load("c.toml", format!("{MINIMAL_TOML}password = “{SECRET}”")),
+        "line 5 has a curly quote",
+    );
+    assert_refused(yaml(&clickhouse(&format!("password:\u{a0}{SECRET}"))), "line 5 has a non-breaking space");
+    let password = only_cluster(&clickhouse("password: “a”")).clickhouse.password;
+    assert_eq!(password.unwrap().expose(), "“a”");
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A plan under construction, and the steps that several families use.
 
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::explain::case::Case;
 use crate::explain::model::{PartElsewhere, Step, ZnodeChange, ZnodeOp};
-use crate::text::{identifier, literal};
-use crate::view::{DEFAULT_ENSEMBLE, Replica};
+use crate::text::{identifier, literal, some_of};
+use crate::view::Replica;
 
 #[derive(Default)]
 pub struct Plan {
@@ -34,12 +35,7 @@ pub fn names(replicas: &[&Replica<'_>]) -> String {
 
 /// The first few, for a sentence.
 pub fn list<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
-    const SHOWN: usize = 20;
-    let items: Vec<&str> = items.into_iter().collect();
-    match items.split_at_checked(SHOWN) {
-        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
-        _ => items.join(", "),
-    }
+    some_of(items, 20)
 }
 
 impl Plan {
@@ -76,10 +72,9 @@ impl Plan {
         path: String,
     ) -> &mut Step {
         let (zookeeper, name) = (&case.view.setup.cluster.zookeeper, case.table.ensemble);
-        let ensemble =
-            if name == DEFAULT_ENSEMBLE { Some(&zookeeper.default) } else { zookeeper.auxiliary.get(name) };
+
         // When servers mean different ensembles by one name, nobody knows which one is configured.
-        let ensemble = ensemble.filter(|_| !case.view.snapshot.is_split(name));
+        let ensemble = zookeeper.named(name).filter(|_| !case.view.snapshot.is_split(name));
         let mut description = description.into();
         if name != DEFAULT_ENSEMBLE {
             description += &format!(" The znode is in the ensemble {name}.");

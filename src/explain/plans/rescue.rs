@@ -10,6 +10,7 @@ use crate::explain::case::Case;
 use crate::explain::evidence::Local;
 use crate::explain::model::{Fate, PartElsewhere};
 use crate::explain::source::{self, Choice, Holder, Part, Rejoin};
+use crate::parse::engine;
 use crate::text::{count, identifier, literal, literals};
 use crate::view::{Replica, Sight};
 
@@ -150,23 +151,7 @@ pub fn by_hand(plan: &mut Plan, obstacle: &str, then: String) {
 
 /// The clauses of the table's definition that follow its engine.
 fn clauses<'a>(case: &Case<'a>, replica: &Replica<'_>) -> Option<&'a str> {
-    after_engine(&case.plain_definition(replica)?.engine_full).filter(|it| it.contains("ORDER BY"))
-}
-
-fn after_engine(engine_full: &str) -> Option<&str> {
-    let (mut depth, mut quote, mut chars) = (0usize, None, engine_full.char_indices());
-    while let Some((index, c)) = chars.next() {
-        match (quote, c) {
-            (Some(_), '\\') => _ = chars.next(),
-            (Some(open), _) => quote = Some(open).filter(|&open| open != c),
-            (None, '\'' | '`') => quote = Some(c),
-            (None, '(') => depth += 1,
-            (None, ')') => depth = depth.checked_sub(1)?,
-            (None, ' ') if depth == 0 => return engine_full.get(index + 1..),
-            _ => {}
-        }
-    }
-    None
+    engine::clauses(&case.plain_definition(replica)?.engine_full).filter(|it| it.contains("ORDER BY"))
 }
 
 /// The time in the names tells this plan's backups and side tables from an earlier one's.
@@ -259,17 +244,5 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
     }
     if has(choice, Fate::Reattached) {
         plan.advise(format!("Once the rows are checked, drop the side tables in {DATABASE}."));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::after_engine;
-
-    #[test]
-    fn clauses_are_found_past_any_path() {
-        let engine = r"ReplicatedSummingMergeTree('/a) \' ORDER BY', '{replica}', (b, c)) ORDER BY (a, b)";
-        assert_eq!(after_engine(engine), Some("ORDER BY (a, b)"));
-        assert_eq!(after_engine("ReplicatedMergeTree('/a', 'r', date, id, 8192)"), None);
     }
 }

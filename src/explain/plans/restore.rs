@@ -13,7 +13,7 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     let mut unregistered = Vec::new();
     for replica in case.replicas(|it| it.sight == Sight::ReadOnly && case.is_lost(it) != Some(true)) {
         let name = replica.name;
-        match read_only_cause(case.view, case.table, replica) {
+        match read_only_cause(case.table, replica) {
             _ if case.is_registered(replica) == Some(false) => unregistered.push(replica),
             "unexpected_parts" => unexpected_parts(case, plan, replica),
             "session_expired" => {

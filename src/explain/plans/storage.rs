@@ -15,7 +15,8 @@ const LOCK_STEPS: usize = 200;
 const OLD_EXCLUSIVE_LOCK: Duration = Duration::from_secs(3600);
 
 fn locks<'a>(case: &Case<'a>) -> Option<(&'a Scan, &'a TableLocks)> {
-    case.view.table_locks().find(|(_, locks)| locks.path == case.table.path)
+    let scan = case.view.snapshot.locks.current(case.table.ensemble)?;
+    Some((scan, scan.tables.iter().find(|locks| locks.path == case.table.path)?))
 }
 
 fn note_the_rest(case: &Case<'_>, plan: &mut Plan, locks: usize) {
@@ -73,7 +74,7 @@ pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {
         }
     }
     let stale: Vec<_> =
-        locks.suspects().filter(|it| scan.verdict(it, case.view, case.history) == Verdict::Stale).collect();
+        locks.suspects().filter(|it| case.history.verdict(scan, it, case.view) == Verdict::Stale).collect();
     if stale.is_empty() {
         return;
     }
@@ -109,7 +110,7 @@ pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {
 
 pub fn missing_objects(case: &Case<'_>, plan: &mut Plan) {
     let mut restorable = Vec::new();
-    let all = objects::missing(case.view);
+    let all = objects::missing(case.view.snapshot);
     for replica in &case.table.replicas {
         let (server, (database, table)) = (replica.server.map(|server| server.name()), replica.local_name);
         let is_own = |it: &&&objects::MissingPart| {

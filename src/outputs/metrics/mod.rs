@@ -16,13 +16,7 @@ use bytes::Bytes;
 
 pub use self::daemon::DaemonFacts;
 use self::exposition::Exposition;
-use crate::daemon::ClusterState;
-use crate::view::View;
-
-pub struct Cluster<'a> {
-    pub view: View<'a>,
-    pub state: &'a ClusterState,
-}
+use crate::outputs::state::Shown;
 
 pub struct Rendered {
     gzipped: Bytes,
@@ -33,9 +27,8 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    pub fn new(clusters: &[ClusterState], facts: &DaemonFacts) -> Self {
-        let clusters: Vec<_> = clusters.iter().map(|state| Cluster { view: state.view(), state }).collect();
-        let mut out = Exposition::new(&clusters);
+    pub fn new(clusters: &[Shown<'_>], facts: &DaemonFacts) -> Self {
+        let mut out = Exposition::new(clusters);
         write(&mut out, facts);
         daemon::write_process(&mut out);
         let (gzipped, left_out) = out.finish();

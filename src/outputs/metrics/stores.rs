@@ -88,7 +88,7 @@ fn write_audits(out: &mut Exposition<'_>) {
         |cluster, series| {
             // Replicas may share their objects, so a sum over servers would count one loss several times.
             let mut tables: BTreeMap<_, BTreeMap<&str, u64>> = BTreeMap::new();
-            for it in objects::missing(&cluster.view) {
+            for it in objects::missing(cluster.view.snapshot) {
                 let servers = tables.entry((it.store.as_str(), it.database.as_str(), it.table.as_str()));
                 *servers.or_default().entry(it.server.as_str()).or_default() += it.objects;
             }

@@ -2,15 +2,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Cluster, DaemonFacts, Exposition, gunzip, write};
+use super::{DaemonFacts, Exposition, gunzip, write};
 use crate::alerts::Engine;
 use crate::audits::locks::Verdict;
 use crate::collectors::broken_parts::Broken;
 use crate::collectors::mutations::Unfinished;
 use crate::collectors::store_probe::{Probe, Reached};
-use crate::daemon::ClusterState;
 use crate::failure::Cause;
 use crate::fixture::{Fixture, World, assert_golden};
+use crate::outputs::state::{ClusterState, Shown};
 use crate::sources::store::Versioning;
 use crate::watch::Watch;
 
@@ -63,7 +63,7 @@ fn render(fixture: &Fixture, engine: &Engine) -> String {
         alerts: engine.alerts(),
         settled: true,
     };
-    let clusters = [Cluster { view: fixture.view(), state: &state }];
+    let clusters = [Shown { view: fixture.view(), state: &state }];
     let mut out = Exposition::new(&clusters);
     let alertmanagers = BTreeMap::from([("am1:9093".to_owned(), true)]);
     write(&mut out, &DaemonFacts { last_reload_ok: true, alertmanagers, tasks: 40 });

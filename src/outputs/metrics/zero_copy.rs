@@ -29,9 +29,9 @@ pub fn write(out: &mut Exposition<'_>) {
         |cluster, series| {
             for (scan, table) in cluster.view.table_locks() {
                 let stale = || {
-                    table.suspects().filter(|it| {
-                        scan.verdict(it, &cluster.view, &cluster.state.history) == Verdict::Stale
-                    })
+                    table
+                        .suspects()
+                        .filter(|it| cluster.state.history.verdict(scan, it, &cluster.view) == Verdict::Stale)
                 };
                 let causes: &[&str] =
                     if table.database.is_empty() { &["table_gone"] } else { &["part_gone", "replica_gone"] };

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::parts::{Shown, Tone, and_more, badge, table_url};
+use super::parts::{Tone, and_more, badge, table_url};
 use crate::alerts::{Alert, State};
-use crate::daemon::DaemonState;
 use crate::labels::CLUSTER;
+use crate::outputs::state::DaemonState;
+use crate::outputs::state::Shown;
 use crate::text;
 use crate::view::Unseen;
 

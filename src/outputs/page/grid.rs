@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::parts::{Shown, Tone, badge, table_url};
+use super::parts::{Tone, badge, table_url};
+use crate::outputs::state::Shown;
 use crate::rules::read_only_cause;
 use crate::text::{count, span};
 use crate::view::{Replica, Sight, Table, View};
@@ -76,10 +77,10 @@ fn condition(replica: &Replica<'_>) -> (Tone, &'static str) {
     }
 }
 
-fn details(view: &View<'_>, table: &Table<'_>, replica: &Replica<'_>) -> String {
+fn details(table: &Table<'_>, replica: &Replica<'_>) -> String {
     let mut details = Vec::new();
     if replica.sight == Sight::ReadOnly {
-        details.push(format!("cause: {}", read_only_cause(view, table, replica).replace('_', " ")));
+        details.push(format!("cause: {}", read_only_cause(table, replica).replace('_', " ")));
     }
     if let Some(headroom) = table.headroom(replica).filter(|_| replica.is_lost() == Some(false)) {
         details.push(format!("headroom {} of {}", headroom.left(), headroom.limit));
@@ -151,7 +152,7 @@ fn row(view: &View<'_>, alerted: &Alerted<'_>, table: &Table<'_>) -> Markup {
                     @let (tone, word) = alerted.replica(table, replica);
                     div class={ "tile " (tone.class()) } {
                         div { code { (replica.name) } (badge(tone, word)) }
-                        small { (details(view, table, replica)) }
+                        small { (details(table, replica)) }
                     }
                 }
             }

@@ -7,8 +7,8 @@ use maud::{DOCTYPE, Markup, html};
 use super::parts::{Tone, ago, badge};
 use crate::alerts::State;
 use crate::clock::Moment;
-use crate::daemon::DaemonState;
 use crate::outputs::report::{Report, Status};
+use crate::outputs::state::DaemonState;
 use crate::text::count;
 
 pub struct Page<'a> {

@@ -14,10 +14,9 @@ use maud::html;
 use serde::Deserialize;
 
 use self::layout::Page;
-use self::parts::Shown;
 pub use self::runbooks::runbooks;
 pub use self::table::{Fresh, table, unknown_table};
-use crate::daemon::{ClusterState, DaemonState};
+use crate::outputs::state::{ClusterState, DaemonState, Shown};
 
 /// Path, content type and content.
 pub const ASSETS: [(&str, &str, &str); 3] = [
@@ -47,8 +46,7 @@ impl TableName {
 
 /// `/`: what is wrong now, the tables that match `search`, then what they depend on.
 pub fn status(state: &DaemonState, search: &str) -> String {
-    let clusters: Vec<Shown<'_>> =
-        state.clusters.iter().map(|it| Shown { state: it, view: it.view() }).collect();
+    let clusters: Vec<Shown<'_>> = state.clusters.iter().map(Shown::new).collect();
     let search = search.trim();
     let tables = parts::section("Tables", &clusters, |cluster| grid::tables(cluster, search));
     let problems = parts::section("What is wrong now", &clusters, |cluster| alerts::problems(state, cluster));

@@ -5,15 +5,8 @@ use url::form_urlencoded::Serializer;
 
 use crate::clock::Moment;
 use crate::config::Severity;
-use crate::daemon::ClusterState;
+use crate::outputs::state::Shown;
 use crate::text;
-use crate::view::View;
-
-/// A cluster with its view, which is costly enough to build only once for a page.
-pub struct Shown<'a> {
-    pub state: &'a ClusterState,
-    pub view: View<'a>,
-}
 
 /// From best to worst. Each has a sign as well as a colour, and stands beside a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]

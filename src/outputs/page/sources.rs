@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
-use super::parts::{Shown, Tone, ago, and_more, badge};
+use super::parts::{Tone, ago, and_more, badge};
 use crate::collectors::HealthEntry;
+use crate::outputs::state::Shown;
+use crate::outputs::store_probe;
 use crate::parse::four_letter::{Answer, Stats};
 use crate::snapshot::Health;
 use crate::text::{count, span};
@@ -107,7 +109,7 @@ fn store(cluster: &Shown<'_>, name: &str) -> Markup {
     if let Some(failure) = probe.failure() {
         return line(name, Tone::Warning, "probe fails", &failure.message);
     }
-    let facts: Vec<_> = probe.lines().into_iter().map(|(what, value)| format!("{what}: {value}")).collect();
+    let facts = store_probe::facts(probe);
     let findings = cluster.state.alerts.iter().map(|alert| &alert.finding);
     let worst = findings.filter(|it| it.labels.get("store") == Some(name)).max_by_key(|it| it.severity);
     let probed = match probes.get(name).and_then(|it| it.health.gap.as_ref()) {

@@ -3,12 +3,14 @@
 use maud::{Markup, html};
 
 use super::layout::Page;
-use super::parts::{Shown, Tone, ago, badge};
+use super::parts::{Tone, ago, badge};
 use super::{TableName, alerts, grid};
 use crate::alerts::Alert;
 use crate::clock::Moment;
-use crate::daemon::DaemonState;
 use crate::explain::{self, Explanation, ReplicaSummary, Shard, Step};
+use crate::outputs::explanation::{COLUMNS, yes_or_no};
+use crate::outputs::state::DaemonState;
+use crate::outputs::state::Shown;
 use crate::text::{printable, shell_word, table_name};
 
 /// An explanation that made its own reads.
@@ -20,7 +22,7 @@ pub struct Fresh {
 /// `fresh`'s error says why there is only the snapshot. `None` if the table is not watched.
 pub fn table(state: &DaemonState, name: &TableName, fresh: Result<&Fresh, &str>) -> Option<String> {
     let cluster = name.cluster_in(state)?;
-    let cluster = Shown { state: cluster, view: cluster.view() };
+    let cluster = Shown::new(cluster);
     let tables = cluster.view.shards_of(&name.database, &name.table);
     let first = tables.first()?;
     let from_snapshot;
@@ -115,28 +117,16 @@ fn side_by_side(replicas: &[ReplicaSummary]) -> Markup {
     };
     html! {
         table {
-            thead { tr { th { "Replica" } @for replica in replicas { th { code { (replica.name) } } } } }
+            thead { tr { th { "replica" } @for replica in replicas { th { code { (replica.name) } } } } }
             tbody {
-                (row("Server", |it| it.node.clone()))
-                (row("State", |it| Some(it.state.replace('_', " "))))
-                (row("Active", |it| it.is_active.map(yes_or_no)))
-                (row("Lost", |it| it.is_lost.map(yes_or_no)))
-                (row("Leader", |it| it.is_leader.map(yes_or_no)))
-                (row("Log pointer", |it| Some(it.log_pointer?.to_string())))
-                (row("Rows", |it| Some(it.rows?.to_string())))
-                (row("Parts", |it| Some(it.parts?.to_string())))
-                (row("Detached parts", |it| Some(it.detached_parts?.to_string())))
-                (row("Queue", |it| Some(it.queue?.to_string())))
+                @for (title, value) in COLUMNS { (row(title, value)) }
+                (row("active", |it| it.is_active.map(yes_or_no)))
                 @if replicas.iter().any(|it| it.last_error.is_some()) {
-                    (row("Last error", |it| Some(it.last_error.clone().unwrap_or_default())))
+                    (row("last error", |it| Some(it.last_error.clone().unwrap_or_default())))
                 }
             }
         }
     }
-}
-
-fn yes_or_no(flag: bool) -> String {
-    String::from(if flag { "yes" } else { "no" })
 }
 
 fn step(step: &Step) -> Markup {

@@ -6,7 +6,7 @@ mod errors;
 mod row;
 mod schema;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +21,6 @@ use crate::config::{self, Secret};
 use crate::failure::{Cause, Failure, within};
 use crate::limits;
 use crate::parse::error_text::code;
-use crate::snapshot::Address;
 
 /// A scan may take this long, provided that the server keeps answering pings.
 const SCAN_DEADLINE: Duration = Duration::from_secs(3600);
@@ -48,14 +47,20 @@ enum Reply {
 }
 
 impl ClickHouse {
-    pub fn new(address: &Address, config: &config::ClickHouse, timeout: Duration) -> Result<Self, Failure> {
+    /// With `pinned`, the URL's host is not looked up, though TLS still checks its name.
+    pub fn new(
+        url: &Url,
+        pinned: Option<IpAddr>,
+        config: &config::ClickHouse,
+        timeout: Duration,
+    ) -> Result<Self, Failure> {
         let mut builder = http::builder(&config.tls)?;
-        if let (Some(ip), Some(host)) = (address.pinned, address.url.host_str()) {
+        if let (Some(ip), Some(host)) = (pinned, url.host_str()) {
             builder = builder.resolve(host, SocketAddr::new(ip, 0));
         }
         let peer = Peer {
             http: builder.build().map_err(http::failure)?,
-            url: address.url.clone(),
+            url: url.clone(),
             user: config.user.clone(),
             password: config.password.clone(),
             timeout,

@@ -1,11 +1,13 @@
 //! Paces all reads of one ensemble. Urgent readers (the `is_lost` flags) hold up the others.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
+
+use crate::mutex::lock;
 
 /// How far ahead of the pace a reader may run. Timers are too coarse to space single reads.
 const BURST: Duration = Duration::from_millis(50);
@@ -39,7 +41,7 @@ impl Budget {
     fn charge(&self, reads: u64, urgent: bool) -> Instant {
         self.total.fetch_add(reads, Relaxed);
         let add_to = |debt: &Mutex<Instant>| {
-            let mut paid_at = debt.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut paid_at = lock(debt);
             let start = (*paid_at).max(Instant::now());
             *paid_at = start + Duration::from_secs_f64(reads as f64 / f64::from(self.per_second));
             start
@@ -113,6 +115,14 @@ mod tests {
         meter.owe(200);
         meter.take(1).await;
         assert_eq!((start.elapsed().as_secs_f64().round(), meter.spent()), (5.0, 501));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_urgent_reader_does_not_wait_off_a_scans_debt() {
+        let (budget, start) = (Arc::new(Budget::new(100)), Instant::now());
+        Meter::new(budget.clone(), false).owe(6000);
+        Meter::new(budget, true).take(1).await;
+        assert_eq!(start.elapsed(), Duration::ZERO);
     }
 
     #[tokio::test(start_paused = true)]

@@ -12,6 +12,7 @@ use zookeeper_client::{Client, Error, SessionState, TlsOptions};
 use super::{Meter, Znode};
 use crate::config::{Ensemble, Tls};
 use crate::failure::{Cause, Failure, within};
+use crate::limits;
 
 const IN_FLIGHT: usize = 128;
 
@@ -19,6 +20,22 @@ pub struct Direct {
     config: Ensemble,
     timeout: Duration,
     session: Mutex<Option<Client>>,
+}
+
+trait Reply {
+    fn bytes(&self) -> usize;
+}
+
+impl Reply for Znode {
+    fn bytes(&self) -> usize {
+        self.value.len()
+    }
+}
+
+impl Reply for Vec<String> {
+    fn bytes(&self) -> usize {
+        self.iter().map(String::len).sum()
+    }
 }
 
 impl Direct {
@@ -48,7 +65,7 @@ impl Direct {
     }
 
     /// After any failure the session is dropped: it may be expired, or hold requests that hang.
-    async fn each<T, F: Future<Output = Result<T, Error>>>(
+    async fn each<T: Reply, F: Future<Output = Result<T, Error>>>(
         &self,
         paths: &[String],
         meter: &Meter,
@@ -63,7 +80,7 @@ impl Direct {
         result
     }
 
-    async fn pipeline<T, F: Future<Output = Result<T, Error>>>(
+    async fn pipeline<T: Reply, F: Future<Output = Result<T, Error>>>(
         &self,
         paths: &[String],
         meter: &Meter,
@@ -71,7 +88,7 @@ impl Direct {
     ) -> Result<Vec<Option<T>>, Failure> {
         let client = self.client().await?;
         let (mut waiting, mut replies) = (FuturesOrdered::new(), Vec::with_capacity(paths.len()));
-        let mut unsent = paths.iter();
+        let (mut unsent, mut bytes) = (paths.iter(), 0);
         loop {
             if waiting.len() < IN_FLIGHT
                 && let Some(path) = unsent.next()
@@ -90,7 +107,14 @@ impl Direct {
             let next = tokio::time::timeout(self.timeout, waiting.next()).await;
             match next.map_err(|_| Failure::timeout(self.timeout))?.flatten() {
                 None => return Ok(replies),
-                Some(Ok(reply)) => replies.push(Some(reply)),
+                Some(Ok(reply)) => {
+                    // The client has read one whole reply by now: it has no limit of its own.
+                    bytes += reply.bytes();
+                    if bytes > limits::REPLY_BYTES {
+                        return Err(Failure::limit("bytes in one reading of znodes", limits::REPLY_BYTES));
+                    }
+                    replies.push(Some(reply));
+                }
                 Some(Err(Error::NoNode)) => replies.push(None),
                 Some(Err(error)) => return Err(failure(&error)),
             }

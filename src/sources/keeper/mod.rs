@@ -17,7 +17,7 @@ use crate::failure::Failure;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Znode {
-    /// Bytes that are not UTF-8 are replaced.
+    /// Bytes that are not UTF-8 are replaced. `system.zookeeper` is not asked for `columns` or `metadata`.
     pub value: String,
     #[serde(deserialize_with = "number")]
     pub version: i32,

@@ -59,8 +59,9 @@ impl ViaClickHouse {
         let wanted: Vec<(&str, &str)> = paths.iter().map(|path| parent_and_name(path)).collect();
         let mut found: HashMap<(String, String), Option<Znode>> =
             wanted.iter().map(|(parent, name)| ((parent.to_string(), name.to_string()), None)).collect();
-        // Siblings such as `columns` are large, and the values that are wanted are not.
-        let columns = "path, name, substring(zookeeper.value, 1, 4096) AS value, version, czxid, \
+        // A table's schema is large, and comes as a sibling of what is wanted.
+        let columns = "path, name, if(name IN ('columns', 'metadata'), '', zookeeper.value) AS value, \
+            version, czxid, \
             toUnixTimestamp(ctime) * 1000 + 999 AS created_unix_millis, \
             toUnixTimestamp(mtime) * 1000 AS modified_unix_millis, \
             ephemeralOwner != 0 AS ephemeral, numChildren AS children";

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::{s3_errors, transport};
 use crate::config::{S3, S3Credentials};
 use crate::failure::{Cause, Failure, within};
-use crate::labels::hash;
+use crate::hash::hash;
 
 /// The most that S3 returns.
 const PAGE: i32 = 1000;

@@ -6,10 +6,12 @@ use std::path::Path;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::routing::post;
+use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use xtask::{
-    Cluster, Fault, Http, Outcome, Report, Server, Version, bound_command, temp_dir, tools, write_file,
+    Cluster, Fault, Http, Operator, Outcome, Reading, Report, Server, Version, bound_command, temp_dir,
+    tools, write_file,
 };
 
 use crate::commands::broken_port;
@@ -33,6 +35,28 @@ fn endless_replies_countless_tables_and_huge_configs_meet_their_limits() {
     let runtime = Runtime::new().unwrap();
     let crowded = multiply_tables(&runtime, &cluster.servers[0]);
     assert_blind_at_limit(&crowded, &format!("more than {TABLE_LIMIT} replicated tables"));
+}
+
+#[test]
+fn a_long_znode_is_read_whole_and_too_many_are_refused() {
+    let cluster = Cluster::start(&[Version::V25_8]);
+    // A lost replica on no server, so that ClickHouse reads none of its znodes, and `explain` reads them all.
+    let replica = format!("{}/replicas/gone", cluster.create_table("t", ""));
+    let pointer = format!("{}7", " ".repeat(10_000));
+    for (znode, value) in [("host", ""), ("is_lost", "0"), ("log_pointer", pointer.as_str())] {
+        cluster.zk().create(&format!("{replica}/{znode}"), value);
+    }
+    cluster.zk().set(&format!("{replica}/is_lost"), "1");
+    for entry in 0..70 {
+        cluster.zk().create(&format!("{replica}/queue/queue-{entry:010}"), &"x".repeat(1_000_000));
+    }
+    for reading in Reading::BOTH {
+        let mut operator = Operator::new(crate::binary(), &cluster, reading);
+        operator.config["timeout"] = json!("60s");
+        let shard = &operator.explain("d.t")["shards"][0];
+        assert_eq!(shard["replicas"][0]["log_pointer"], 7, "{reading:?}: {shard}");
+        assert!(shard["diagnosis"].to_string().contains("more than 67108864 bytes"), "{reading:?}: {shard}");
+    }
 }
 
 fn check_capped(config: &Path) -> Outcome {

@@ -1,8 +1,23 @@
 //! An explanation for a terminal. Each command stands alone on its line, so that it can be pasted.
 
-use super::model::{Explanation, ReplicaSummary, Shard, Step};
-use crate::outputs::text_table;
+use super::text_table;
+use crate::explain::{Explanation, ReplicaSummary, Shard, Step};
 use crate::text::{printable, table_name};
+
+/// A title, and a replica's value if it is known.
+type Column = (&'static str, fn(&ReplicaSummary) -> Option<String>);
+
+pub(super) const COLUMNS: [Column; 9] = [
+    ("node", |it| it.node.clone()),
+    ("state", |it| Some(it.state.replace('_', " "))),
+    ("lost", |it| it.is_lost.map(yes_or_no)),
+    ("log pointer", |it| Some(it.log_pointer?.to_string())),
+    ("rows", |it| Some(it.rows?.to_string())),
+    ("parts", |it| Some(it.parts?.to_string())),
+    ("detached", |it| Some(it.detached_parts?.to_string())),
+    ("queue", |it| Some(it.queue?.to_string())),
+    ("leader", |it| it.is_leader.map(yes_or_no)),
+];
 
 pub fn text(explanation: &Explanation) -> String {
     let title =
@@ -14,8 +29,7 @@ pub fn text(explanation: &Explanation) -> String {
 fn shard_text(title: &str, shard: &Shard) -> String {
     let number = shard.shard.map(|number| format!(", shard {number}")).unwrap_or_default();
     let mut lines = vec![format!("{title}{number}: {}", shard.zookeeper_path), String::new()];
-    let header =
-        ["replica", "node", "state", "lost", "log pointer", "rows", "parts", "detached", "queue", "leader"];
+    let header: Vec<_> = std::iter::once("replica").chain(COLUMNS.map(|(title, _)| title)).collect();
     lines.extend(text_table(&header, shard.replicas.iter().map(row).collect()).lines().map(str::to_owned));
     for replica in &shard.replicas {
         lines.extend(
@@ -37,20 +51,12 @@ fn shard_text(title: &str, shard: &Shard) -> String {
 }
 
 fn row(replica: &ReplicaSummary) -> Vec<String> {
-    let number = |value: Option<u64>| value.map_or("?".to_owned(), |value| value.to_string());
-    let flag = |value: Option<bool>| value.map_or("?", |value| if value { "yes" } else { "no" }).to_owned();
-    vec![
-        replica.name.clone(),
-        replica.node.clone().unwrap_or_else(|| "?".to_owned()),
-        replica.state.replace('_', " "),
-        flag(replica.is_lost),
-        number(replica.log_pointer),
-        number(replica.rows),
-        number(replica.parts),
-        number(replica.detached_parts),
-        number(replica.queue),
-        flag(replica.is_leader),
-    ]
+    let cells = COLUMNS.map(|(_, value)| value(replica).unwrap_or_else(|| "?".to_owned()));
+    std::iter::once(replica.name.clone()).chain(cells).collect()
+}
+
+pub(super) fn yes_or_no(flag: bool) -> String {
+    String::from(if flag { "yes" } else { "no" })
 }
 
 fn step_lines(number: usize, step: &Step) -> Vec<String> {

@@ -27,6 +27,18 @@ impl ClusterState {
     }
 }
 
+/// A cluster with its view, which is costly enough to build only once for a page or a scrape.
+pub struct Shown<'a> {
+    pub state: &'a ClusterState,
+    pub view: View<'a>,
+}
+
+impl<'a> Shown<'a> {
+    pub fn new(state: &'a ClusterState) -> Self {
+        Self { state, view: state.view() }
+    }
+}
+
 pub struct DaemonState {
     pub config: Arc<Config>,
     pub clusters: Vec<ClusterState>,
