@@ -3,8 +3,10 @@
 //! A table whose replicas are all seen to be writable is only swept, slowly. The others are read at each
 //! interval, nearest to loss first, as far as the budget goes.
 
+mod allowance;
 mod plan;
 mod read;
+mod round;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,21 +14,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::plan::{Plan, Request};
+use self::allowance::{Sweep, allowance};
+use self::plan::Plan;
+use self::round::Round;
 use super::{Collector, PACED, Scope, Stage};
 use crate::clock::Moment;
 use crate::failure::{Cause, Failure};
-use crate::sources::keeper::Znodes;
 use crate::text::{count, table_name};
 use crate::view::Sight;
-use crate::watch::{Mode, Poll, Setup};
-
-/// What `SELECT * FROM system.replicas` costs one server for each table. Trouble never makes us cost more.
-const TROUBLE_READS_PER_TABLE: f64 = 5.0;
-/// Keeps a healthy cluster's cost under a twentieth of that. Only `system.zookeeper` reads need more.
-const SWEEP_READS_PER_TABLE: f64 = 16.0;
-/// Below this many reads an interval, or a sweep, nothing is worth putting off.
-const SMALL_CLUSTER_READS: f64 = 2000.0;
+use crate::watch::{Poll, Setup};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReplicaZnodes {
@@ -78,9 +74,7 @@ pub struct EnsembleZnodes {
 
 #[derive(Default)]
 pub struct ReplicaFlags {
-    /// The sweep's savings, in tables and in reads.
-    sweep_tables: f64,
-    sweep_reads: f64,
+    sweep: Sweep,
     data_loss_events: Option<u64>,
     /// Sweeps before this moment are out of date.
     resweep_before: Moment,
@@ -108,38 +102,24 @@ impl Collector for ReplicaFlags {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<EnsembleZnodes, Failure> {
-        let Plan { mut known, troubled, healthy } = self.plan(poll);
-        let (setup, total) = (poll.setup, (troubled.len() + healthy.len()) as f64);
-        let znodes = poll.urgent_znodes(poll.target);
-        let zookeeper = &setup.cluster.zookeeper;
-        // A fifth of the budget is left for the lock scan.
-        let affordable = f64::from(zookeeper.max_reads_per_second) * setup.interval.as_secs_f64() * 0.8;
-        let first_readings = troubled.iter().any(|request| request.first);
-        let allowance = match setup.mode {
-            Mode::Command { .. } => f64::INFINITY,
-            Mode::Daemon if first_readings => affordable,
-            Mode::Daemon => affordable.min((total * TROUBLE_READS_PER_TABLE).max(SMALL_CLUSTER_READS)),
-        };
-        let done = read_within(poll, &znodes, &troubled, allowance, &mut known).await?;
-        known.unread = troubled[done..].iter().filter(|request| request.unknown).count();
+        let Plan { known, troubled, healthy } = self.plan(poll);
+        let tables = (troubled.len() + healthy.len()) as f64;
+        let mut round = Round::new(poll, known);
+        round.read_troubled(&troubled, allowance(poll.setup, &troubled, tables)).await?;
 
         // The sweep has a share of its own, so that trouble in one shard hides none in another.
-        let share = (setup.interval.as_secs_f64() / zookeeper.sweep_interval.as_secs_f64()).min(1.0);
-        let earned = (total * SWEEP_READS_PER_TABLE).max(SMALL_CLUSTER_READS * 3.0) * share;
-        self.sweep_tables = (self.sweep_tables + total * share).min(total * share + 1.0);
-        self.sweep_reads = (self.sweep_reads + earned).min(earned * 2.0);
-        let (due, before) = ((self.sweep_tables as usize).min(healthy.len()), znodes.meter.spent() as f64);
-        let limit = before + self.sweep_reads;
-        self.sweep_tables -= read_within(poll, &znodes, &healthy[..due], limit, &mut known).await? as f64;
-        self.sweep_reads -= znodes.meter.spent() as f64 - before;
+        let due = &healthy[..self.sweep.earn(poll.setup, tables).min(healthy.len())];
+        let before = round.spent();
+        round.read_all(due).await?;
+        self.sweep.pay(due.len(), round.spent() - before);
 
         // With nothing due, one read still shows that the ensemble answers.
-        if znodes.meter.spent() == 0
+        if round.spent() == 0.0
             && let Some(request) = healthy.first()
         {
-            znodes.children(&format!("{}/replicas", request.path)).await?;
+            round.znodes.children(&format!("{}/replicas", request.path)).await?;
         }
-        Ok(known)
+        Ok(round.known)
     }
 }
 
@@ -156,26 +136,4 @@ impl ReplicaFlags {
         view.tables.retain(|table| poll.watch.is_in_focus(table.database, table.name));
         Plan::new(&view, poll.target, self.resweep_before)
     }
-}
-
-/// Reads tables in order until the meter reaches `limit`, and returns how many.
-async fn read_within(
-    poll: Poll<'_>,
-    znodes: &Znodes,
-    requests: &[Request],
-    limit: f64,
-    known: &mut EnsembleZnodes,
-) -> Result<usize, Failure> {
-    const DEAREST_TABLE_READS: f64 = 60.0;
-    let mut done = 0;
-    while done < requests.len() && (znodes.meter.spent() as f64) < limit {
-        let size = (((limit - znodes.meter.spent() as f64) / DEAREST_TABLE_READS) as usize).clamp(1, 200);
-        let batch = &requests[done..requests.len().min(done + size)];
-        for (request, read) in batch.iter().zip(read::tables(znodes, batch).await?) {
-            known.tables.insert(request.path.clone(), Arc::new(read));
-        }
-        done += batch.len();
-        poll.watch.progress.set_message(format!("znodes: {done} of {} tables", requests.len()));
-    }
-    Ok(done)
 }

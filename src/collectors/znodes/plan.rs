@@ -16,7 +16,7 @@ pub struct Request {
     pub earlier: Option<Arc<TableZnodes>>,
     /// Also read what only the sweep needs.
     pub sweep: bool,
-    pub first: bool,
+    pub need: Need,
     /// Until it is read, some of its flags are not known at all.
     pub unknown: bool,
 }
@@ -30,7 +30,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Need {
+pub enum Need {
     NearLoss,
     Changed,
     FirstReading,
@@ -70,7 +70,7 @@ impl Plan {
                     .map(|it| (it.name.to_owned(), it.sight, it.server.map(|s| s.name().to_owned())))
                     .collect(),
                 log_moved_unix,
-                first: earlier.is_none(),
+                need,
                 unknown: earlier.as_deref().is_none_or(|read| has_changed(table, read)),
                 earlier,
                 sweep,
