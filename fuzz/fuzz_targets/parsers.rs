@@ -26,10 +26,12 @@ fn engines(text: &str) {
     assert!(engine::settings(text).is_empty() || text.contains("SETTINGS"));
     assert!(engine::arguments(text).is_empty() || text.contains(['\'', '"', '`']));
 
+    assert!(engine::clauses(text).is_none_or(|clauses| !clauses.is_empty() && text.ends_with(clauses)));
     // Whatever a string holds, it stays one value and hides none of its neighbours.
     let quoted = format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
     let sql = format!("Replicated({quoted}, 'r') SETTINGS a = {quoted}, b = disk(secret = {quoted}), c = 1");
     assert_eq!(engine::arguments(&sql), [text, "r"]);
+    assert!(engine::clauses(&sql).is_some_and(|clauses| clauses.starts_with("SETTINGS a = ")));
     let settings = engine::settings(&sql);
     let found: Vec<_> = settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     assert_eq!(found, [("a", text), ("b", "disk"), ("c", "1")]);
@@ -92,5 +94,6 @@ fn part_names(text: &str) {
         assert_eq!(PartName::parse(&written, false), Some(part));
     }
     assert!(part_name::originals(text).all(|original| text.contains(original)));
-    assert!(part_name::is_renamed(&format!("broken-on-start_{text}_try1"), text));
+    let renamed = format!("broken-on-start_{text}_try1");
+    assert!(part_name::originals(&renamed).any(|original| original == text));
 }

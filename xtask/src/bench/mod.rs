@@ -2,6 +2,7 @@
 //!
 //! A missed target is a row and an exit code. Work that was not really done is a panic, never a figure.
 
+mod limits;
 mod load;
 mod locks;
 mod observe;
@@ -9,7 +10,9 @@ mod results;
 mod scale;
 mod server;
 mod stand_in;
+mod trial;
 
+use std::cell::LazyCell;
 use std::env;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -17,6 +20,8 @@ use std::process::{Command, ExitCode};
 use xtask::{Version, build, tools};
 
 use self::results::Results;
+use self::stand_in::Original;
+use self::trial::Stage;
 
 /// A `max_reads_per_second` that never makes a reader wait.
 const LIFTED_BUDGET: u32 = 1_000_000_000;
@@ -36,6 +41,8 @@ enum Part {
     Locks,
     /// Scrapes, memory and growth, at sizes that need a stand-in
     Scale,
+    /// The limits on series, findings and locks, under a cap on memory and time
+    Limits,
 }
 
 pub fn run(options: &Options) -> ExitCode {
@@ -55,8 +62,12 @@ pub fn run(options: &Options) -> ExitCode {
     if wanted(Part::Locks) {
         locks::run(&binary, &mut results);
     }
+    let stage = LazyCell::new(|| Stage { binary: &binary, original: Original::start() });
     if wanted(Part::Scale) {
-        scale::run(&binary, &mut results);
+        scale::run(&stage, &mut results);
+    }
+    if wanted(Part::Limits) {
+        limits::run(&stage, &mut results);
     }
     results.finish()
 }

@@ -1,43 +1,27 @@
 //! Sizes that real servers cannot reach on a small machine. The daemon is real; the cluster is a stand-in.
 
 use std::io;
-use std::path::Path;
-use std::sync::Arc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use axum::Router;
 use axum::body::Bytes;
-use serde_json::json;
 use ureq::Agent;
-use xtask::{Daemon, Operator, wait_for_ok, wait_for_value};
 
-use super::LIFTED_BUDGET;
-use super::observe::{cpu_seconds, failing_polls, gzipped_metrics, peak_megabytes, shows, values};
+use super::observe::gzipped_metrics;
 use super::results::{Results, Target, Unit};
 use super::server::Server;
-use super::stand_in::{ORPHANS, Original, QUEUE_DEPTH, Shape, StandIn};
+use super::stand_in::{QUEUE_DEPTH, Shape};
+use super::trial::{INTERVAL, PAIR, Stage, TIMEOUT, Trial, Usage};
 
-const INTERVAL: Duration = Duration::from_secs(2);
-const TIMEOUT: Duration = Duration::from_secs(5);
 const MOST_MEMORY: Target = Target::Absolute(150.0);
 const MOST_GROWTH: Target = Target::Times(12.0);
 const MOST_POLL_GAP: Target = Target::Absolute(1.25);
 const TENTH: &str = "a tenth of the size";
 const SCRAPERS: usize = 8;
 const SCRAPING_TURNS: usize = 5;
-const EVALUATIONS: usize = 10;
 
-const PAIR: Shape =
-    Shape { shards: 1, replicas: 2, tables: 10, queued_tables: 0, parts: 0, has_bucket: false };
-
-struct Stage<'a> {
-    binary: &'a Path,
-    original: Arc<Original>,
-}
-
-pub fn run(binary: &Path, results: &mut Results) {
-    let stage = &Stage { binary, original: Original::start() };
+pub fn run(stage: &Stage<'_>, results: &mut Results) {
     tables(stage, results);
     queues(stage, results);
     locks(stage, results);
@@ -107,11 +91,6 @@ fn hung_servers(stage: &Stage<'_>, results: &mut Results) {
     results.compare(work, Unit::Intervals, gap, (healthy, "none hung"), MOST_POLL_GAP);
 }
 
-struct Usage {
-    cpu_seconds: f64,
-    peak_megabytes: f64,
-}
-
 fn report_growth(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
     let (cpu, memory) = (format!("{work}: growth of CPU time"), format!("{work}: growth of peak memory"));
     results.compare(&cpu, Unit::Seconds, usage.cpu_seconds, (tenth.cpu_seconds, TENTH), MOST_GROWTH);
@@ -127,74 +106,6 @@ fn report_growth(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage
 fn report_memory(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
     let work = format!("{work}: peak memory");
     results.compare(&work, Unit::Megabytes, usage.peak_megabytes, (tenth.peak_megabytes, TENTH), MOST_MEMORY);
-}
-
-/// A daemon, and the stand-in that it watches.
-struct Trial {
-    daemon: Daemon,
-    cluster: StandIn,
-}
-
-impl Trial {
-    /// Returns once `/metrics` shows all that the stand-in holds.
-    fn start(stage: &Stage<'_>, shape: Shape) -> Self {
-        let cluster = StandIn::start(&stage.original, shape);
-        let text = |duration| humantime::format_duration(duration).to_string();
-        let mut config = cluster.config();
-        config["zookeeper"] =
-            json!({"sweep_interval": text(INTERVAL * 40), "max_reads_per_second": LIFTED_BUDGET});
-        let config = json!({"interval": text(INTERVAL), "timeout": text(TIMEOUT), "clusters": [config]});
-        let trial = Self { daemon: Operator::with_config(stage.binary, config).start_daemon(), cluster };
-
-        let replicas = shape.servers() * shape.tables;
-        trial.wait_shows("clickhouse_replica_lost", replicas, 0);
-        if shape.queued_tables > 0 {
-            let queues = shape.servers() * shape.queued_tables;
-            trial.wait_shows("clickhouse_replica_queue_failing_entries", queues, queues * QUEUE_DEPTH);
-        }
-        if shape.parts > 0 {
-            trial.wait_shows("clickhouse_zero_copy_locks", shape.tables, replicas * shape.parts);
-            trial.wait_shows("clickhouse_zero_copy_unexplained_locks", shape.tables, 0);
-        }
-        if shape.has_bucket {
-            // The orphans come last in the listing, and an object whose reference was skipped would join them.
-            trial.wait_shows("clickhouse_object_store_orphaned_objects", 1, ORPHANS);
-            trial.wait_shows("clickhouse_object_store_missing_objects", 0, 0);
-        }
-        trial
-    }
-
-    fn wait_shows(&self, name: &str, series: usize, sum: usize) {
-        wait_for_ok("the daemon to show the stand-in", || {
-            self.cluster.assert_understood();
-            shows(&self.daemon, name, series, sum)
-        });
-    }
-
-    /// Over a number of evaluations, not a time: a slow evaluation puts off the next, which would hide its cost.
-    fn steady_usage(&self) -> Usage {
-        let mut latest = gzipped_metrics(&self.daemon);
-        let mut wait_evaluation = || {
-            let changed = || Some(gzipped_metrics(&self.daemon)).filter(|scrape| *scrape != latest);
-            latest = wait_for_value("/metrics to change", changed);
-        };
-        wait_evaluation();
-        let cpu_before = cpu_seconds(&self.daemon);
-        (0..EVALUATIONS).for_each(|_| wait_evaluation());
-        self.usage_since(cpu_before)
-    }
-
-    fn usage_since(&self, cpu_before: f64) -> Usage {
-        let daemon = &self.daemon;
-        let usage =
-            Usage { cpu_seconds: cpu_seconds(daemon) - cpu_before, peak_megabytes: peak_megabytes(daemon) };
-        self.cluster.assert_understood();
-        let failing = failing_polls(daemon);
-        assert!(failing.is_empty(), "polls of the stand-in fail: {failing:?}");
-        let blind = values(daemon, "replwatch_alert", &[("alert", "ReplwatchBlind")]);
-        assert!(blind.is_empty(), "the daemon does not see all of the stand-in: {}", daemon.findings());
-        usage
-    }
 }
 
 /// Of the daemon, and of a static buffer with the same bytes. They take turns, while the daemon keeps polling.

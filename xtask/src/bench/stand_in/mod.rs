@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use tokio::task::block_in_place;
 
 pub use self::original::Original;
-pub use self::shape::{ORPHANS, QUEUE_DEPTH, Shape};
+pub use self::shape::{Defect, ORPHANS, QUEUE_DEPTH, Shape};
 use super::server::Server;
 
 type Rows = Box<dyn Iterator<Item = Value> + Send>;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::original::{LOCAL, QUEUED, SHARED, like};
 use super::shape::{
-    CREATED_UNIX, DISK_PATH, FILES_PER_PART, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, key, number_of,
+    CREATED_UNIX, DISK_PATH, Defect, FILES_PER_PART, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, key, number_of,
     part_directory, part_name, part_number, table_name, table_path, uuid,
 };
 use super::{Node, Rows, literals, znodes};
@@ -30,6 +30,7 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         "parts" if selects("name AS part") => held_parts(node, sql),
         "parts" => active_parts(node, sql),
         "remote_data_paths" if selects("path AS disk") => references(node, sql),
+        "remote_data_paths" if node.shape.defect == Defect::PartsGone => rows(None),
         "disks" if node.shape.parts == 0 => rows(None),
         "disks" => {
             let disks = node.original.rows(sql).to_vec();
@@ -100,9 +101,9 @@ fn replicas(node: &Node, sql: &str) -> Option<Rows> {
         ))
     };
     let queued = like(&own(QUEUED)?, json!({"queue_size": QUEUE_DEPTH, "inserts_in_queue": QUEUE_DEPTH}));
-    let healthy = own(LOCAL)?;
+    let plain = like(&own(LOCAL)?, json!({"is_readonly": u8::from(shape.defect == Defect::ReadOnly)}));
     rows((0..shape.tables).map(move |table| {
-        let mut row = of_table(if table < shape.queued_tables { &queued } else { &healthy }, table);
+        let mut row = of_table(if table < shape.queued_tables { &queued } else { &plain }, table);
         row["zookeeper_path"] = json!(table_path(shape.shard_of(server), table));
         row
     }))
@@ -130,11 +131,8 @@ fn held_parts(node: &Node, sql: &str) -> Option<Rows> {
     let sql = sql.replace(DATABASE, "d").replace(table, SHARED);
     let real = node.original.row(&sql, "hold", "Active")?;
     let writable = like(&node.original.row(&sql, "part", "")?, json!({"bytes": UPTIME_AT_START}));
-    rows(
-        (0..node.shape.parts)
-            .map(move |part| like(&real, json!({"part": part_name(part)})))
-            .chain([writable]),
-    )
+    let parts = if node.shape.defect == Defect::PartsGone { 0 } else { node.shape.parts };
+    rows((0..parts).map(move |part| like(&real, json!({"part": part_name(part)}))).chain([writable]))
 }
 
 fn active_parts(node: &Node, sql: &str) -> Option<Rows> {

@@ -25,6 +25,16 @@ pub struct Shape {
     pub parts: usize,
     /// Whether the daemon is told of the bucket, and scans it.
     pub has_bucket: bool,
+    pub defect: Defect,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Defect {
+    None,
+    /// Every replica is read-only.
+    ReadOnly,
+    /// The parts are gone, and their locks are not.
+    PartsGone,
 }
 
 impl Shape {
