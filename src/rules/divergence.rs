@@ -11,7 +11,7 @@ use super::rule::{
 use crate::collectors::databases::DatabaseReplica;
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::text::{count, span};
-use crate::view::{Replica, Server, Sight, Table};
+use crate::view::{Replica, Server, Sight, Table, clock_lead};
 use crate::watch::Mode;
 
 rule! {
@@ -192,7 +192,8 @@ fn ddl_stuck(context: &Context<'_>) -> Verdict {
     let reading = context.view.snapshot.ddl.only()?;
     let tasks = reading.current()?;
     let age = Duration::from_secs(tasks.age_seconds);
-    if tasks.unfinished == 0 || age <= context.threshold_duration() {
+    let servers = || context.view.servers.iter().copied();
+    if tasks.unfinished == 0 || !context.is_too_old(age, || clock_lead(servers(), servers()))? {
         return CLEAR;
     }
     // The queue is read as soon as a server is back, which may be before it has worked its tasks off.

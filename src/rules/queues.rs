@@ -6,7 +6,12 @@ use super::rule::{CLEAR, Check, Context, Verdict, above, holds, holds_because, m
 use crate::collectors::queue::EntryGroup;
 use crate::history::{Key, WINDOW};
 use crate::text::{count, span};
-use crate::view::{Replica, Sight, Table};
+use crate::view::{Replica, Sight, Table, clock_lead};
+
+fn is_too_old(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>, seconds: u64) -> Option<bool> {
+    let peers = table.replicas.iter().filter_map(|peer| peer.server);
+    context.is_too_old(Duration::from_secs(seconds), || clock_lead(replica.server, peers))
+}
 
 fn is_draining(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Option<bool> {
     context.history.trend(Key::QueueEntries(table.path, replica.name))?.is_falling()
@@ -44,7 +49,7 @@ fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> V
         return CLEAR;
     }
     let delay = Duration::from_secs(replica.state?.delay_seconds()?);
-    if delay <= context.threshold_duration() {
+    if !is_too_old(context, table, replica, delay.as_secs())? {
         return CLEAR;
     }
     let closing = context.history.trend(Key::Delay(table.path, replica.name))?.is_falling()?;
@@ -116,14 +121,13 @@ rule! {
 }
 
 fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Verdict {
-    let threshold = context.threshold_duration();
     if replica.sight == Sight::Missing
-        || u64::from(replica.state?.oldest_entry_seconds) <= threshold.as_secs()
+        || !is_too_old(context, table, replica, replica.state?.oldest_entry_seconds.into())?
     {
         return CLEAR;
     }
     let groups = replica.queue()?.into_iter().flat_map(|queue| &queue.groups);
-    let old = groups.filter(|group| group.oldest_seconds > threshold.as_secs());
+    let old = groups.filter(|group| is_too_old(context, table, replica, group.oldest_seconds) == Some(true));
     let Some(worst) = old.max_by_key(|group| (group.failing, group.oldest_seconds)) else { return CLEAR };
     if is_progressing(context, table, replica, worst)? {
         return CLEAR;
@@ -180,7 +184,10 @@ fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_
     }
     let threshold = context.threshold_duration();
     let unfinished = replica.read(|it| &it.mutations)?;
-    let Some(mutation) = unfinished.filter(|it| it.age_seconds > threshold.as_secs()) else { return CLEAR };
+    let Some(mutation) = unfinished else { return CLEAR };
+    if !is_too_old(context, table, replica, mutation.age_seconds)? {
+        return CLEAR;
+    }
     let (age, explain) = (span(Duration::from_secs(mutation.age_seconds)), table.explain_command());
     let what = format!("Mutation {} of {} on {}", mutation.id, table.title(), replica.name);
     if !mutation.fail_reason.is_empty() {

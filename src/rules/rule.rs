@@ -85,6 +85,17 @@ impl Context<'_> {
         if let Some(Threshold::Duration(duration)) = self.threshold { duration } else { Duration::ZERO }
     }
 
+    /// For an age that a server tells by its own clock, from another's stamp. Within `clock_lead` of the
+    /// threshold, it cannot be told.
+    pub fn is_too_old(&self, age: Duration, clock_lead: impl FnOnce() -> Duration) -> Option<bool> {
+        let threshold = self.threshold_duration();
+        if age <= threshold {
+            Some(false)
+        } else {
+            (age.saturating_sub(clock_lead()) > threshold).then_some(true)
+        }
+    }
+
     pub fn threshold_number(&self) -> f64 {
         if let Some(Threshold::Number(number)) = self.threshold { number } else { 0.0 }
     }

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-pub use self::server::Server;
+use self::server::CLOCK_NOISE_SECONDS;
+pub use self::server::{Server, clock_lead};
 pub use self::table::{Replica, Sight, Table};
 use crate::audits::locks::{Scan, TableLocks};
 use crate::clock::Now;
@@ -50,8 +51,9 @@ impl<'a> View<'a> {
             servers.iter().filter_map(|it| Some(it.info()?.clock_skew_seconds)).collect();
         skews.push(0);
         skews.sort_unstable();
-        // Whole seconds are all that a server tells, so a small skew is noise.
-        let skew = Some(skews[(skews.len() - 1) / 2]).filter(|skew| skew.unsigned_abs() > 2).unwrap_or(0);
+        let skew = Some(skews[(skews.len() - 1) / 2])
+            .filter(|skew| skew.unsigned_abs() > CLOCK_NOISE_SECONDS)
+            .unwrap_or(0);
         let tables = build::tables(setup, snapshot, &servers);
         Self { setup, snapshot, now, servers, tables, clock_skew_millis: skew.saturating_mul(1000) }
     }

@@ -1,6 +1,7 @@
 //! Servers, and which ensemble each means by a name.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::collectors::origins::Comparison;
 use crate::collectors::replicas::ServerReplicas;
@@ -64,6 +65,21 @@ impl<'a> Server<'a> {
         let sessions = self.read(|it| &it.sessions).into_iter().flatten();
         sessions.map(move |(name, up)| (self.snapshot.ensemble_of(self.name(), name), *up))
     }
+}
+
+/// Whole seconds are all that a server tells, so a skew up to this is noise.
+pub const CLOCK_NOISE_SECONDS: u64 = 2;
+
+/// How far the latest clock among `readers` is ahead of the earliest among `writers`. What a writer stamps
+/// looks that much older to a reader.
+pub fn clock_lead<'a>(
+    readers: impl IntoIterator<Item = Server<'a>>,
+    writers: impl IntoIterator<Item = Server<'a>>,
+) -> Duration {
+    let skew = |server: Server<'_>| Some(server.info()?.clock_skew_seconds);
+    let ends = readers.into_iter().filter_map(skew).max().zip(writers.into_iter().filter_map(skew).min());
+    let lead = ends.and_then(|(latest, earliest)| u64::try_from(latest.saturating_sub(earliest)).ok());
+    Duration::from_secs(lead.filter(|&lead| lead > CLOCK_NOISE_SECONDS).unwrap_or(0))
 }
 
 impl Snapshot {

@@ -85,6 +85,7 @@ fn ddl_stuck() {
     assert!(finding.summary.contains("ch2:9000"), "{}", finding.summary);
     alert.ignores(|it| it.ddl = tasks(1, 1799));
     alert.ignores(|it| it.ddl = tasks(0, 9000));
+    alert.ignores(|it| (it.ddl, it.r1.info.clock_skew_seconds) = (tasks(1, 3605), 3600));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use super::{R2, alert};
 use crate::collectors::mutations::Unfinished;
 use crate::collectors::settings::RemoteSettings;
-use crate::fixture::World;
+use crate::fixture::{Fixture, World};
 
 /// Just past the threshold of 30 minutes.
 const OLD: u32 = 1801;
@@ -109,4 +109,27 @@ fn mutation_stuck() {
         it.r2.state.part_mutations_in_queue = 1;
         it.r2.queue.work_bytes += 1000;
     });
+}
+
+#[test]
+fn a_clock_that_is_ahead_makes_nothing_old() {
+    type Wait = fn(&mut World, u32);
+    let waits: [(&str, Wait); 3] = [
+        ("ClickHouseReplicaLagging", |it, age| it.r2.state.absolute_delay = age.into()),
+        ("ClickHouseQueueStuck", |it, age| it.r2.enqueue("GET_PART", age, "Code: 234.", "")),
+        ("ClickHouseMutationStuck", |it, age| {
+            it.r2.mutation = Some(Unfinished { age_seconds: age.into(), ..Unfinished::default() });
+        }),
+    ];
+    for (name, wait) in waits {
+        let found = |skews: (i64, i64), age| {
+            let fixture = Fixture::healthy().after(5, |it| {
+                (it.r1.info.clock_skew_seconds, it.r2.info.clock_skew_seconds) = skews;
+                wait(it, age);
+            });
+            alert(name, R2).find(&fixture).is_some()
+        };
+        assert!(!found((0, 3600), 3605) && !found((-3600, 0), 3605), "{name}");
+        assert!(found((0, 3600), 3600 + OLD) && found((3600, 0), OLD) && found((3600, 3600), OLD), "{name}");
+    }
 }

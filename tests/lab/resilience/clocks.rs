@@ -1,5 +1,4 @@
-//! Ages come from the server's clock and holds from the monotonic one, so the daemon's wall clock decides
-//! nothing. It is the daemon's that is shifted here: only the difference between the two matters.
+//! Clocks that are off or jump, through libfaketime.
 
 use std::env;
 
@@ -11,10 +10,35 @@ use crate::connecting::transitions;
 const HOUR: i32 = 3600;
 const NO_LEADER: &str = "ClickHouseNoLeader";
 
-#[test]
-fn a_clock_that_is_off_or_jumps_starts_and_ends_no_alert() {
+fn fake_time() -> [(&'static str, String); 2] {
     let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", env::consts::ARCH);
     let library = tools::debian(&["libfaketime"]).join(library);
+    [("LD_PRELOAD", library.display().to_string()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1".to_owned())]
+}
+
+#[test]
+fn a_server_an_hour_ahead_is_not_taken_to_lag() {
+    let cluster = Cluster::start(&[Version::V25_8; 2]);
+    for (name, value) in fake_time().into_iter().chain([("FAKETIME", format!("{HOUR:+}"))]) {
+        cluster.servers[1].set_env(name, &value);
+    }
+    cluster.restart(1);
+    cluster.create_table("t", "");
+    cluster.sql(1, "SYSTEM STOP FETCHES d.t");
+    cluster.insert(0, "t", 1);
+    cluster.wait_until(1, "SELECT absolute_delay >= 3590 FROM system.replicas");
+
+    let mut operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
+    operator.expect_quiet();
+    let doctor = operator.run(&["doctor"]);
+    assert!(doctor.stdout.contains("ahead of this host's"), "{doctor}");
+    // What is really late is still found.
+    operator.rule("ClickHouseReplicaLagging", json!({"threshold": "2s"}));
+    operator.expect("ClickHouseReplicaLagging", "", &[("replica", "r2")]);
+}
+
+#[test]
+fn the_daemons_clock_starts_and_ends_no_alert() {
     let cluster = Cluster::start(&[Version::V25_8]);
     for table in ["firing", "held"] {
         cluster.create_table(table, "replicated_can_become_leader = 0");
@@ -29,14 +53,13 @@ fn a_clock_that_is_off_or_jumps_starts_and_ends_no_alert() {
     operator.config["interval"] = json!("500ms");
     operator.rule(NO_LEADER, json!({"for": "0s", "tables": [{"match": "d.held", "for": "30m"}]}));
     let offset_file = write_file(operator.dir().join("offset"), format!("{HOUR:+}"));
-    for (name, value) in [
-        ("LD_PRELOAD", library.to_str().unwrap()),
-        ("FAKETIME_TIMESTAMP_FILE", offset_file.to_str().unwrap()),
-        ("FAKETIME_NO_CACHE", "1"),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1"),
-    ] {
-        operator.env.push((name.to_owned(), value.to_owned()));
-    }
+    let from_file = [
+        ("FAKETIME_TIMESTAMP_FILE", offset_file.display().to_string()),
+        ("FAKETIME_NO_CACHE", "1".to_owned()),
+    ];
+    operator
+        .env
+        .extend(fake_time().into_iter().chain(from_file).map(|(name, value)| (name.to_owned(), value)));
     let daemon = operator.start_daemon();
     daemon.wait_alert(NO_LEADER, "firing", &[("table", "firing")]);
     daemon.wait_values("clickhouse_replica_queue_entries", &[("table", "young")], &[1.0]);

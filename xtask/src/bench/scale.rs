@@ -8,7 +8,6 @@ use axum::Router;
 use axum::body::Bytes;
 use ureq::Agent;
 
-use super::observe::gzipped_metrics;
 use super::results::{Results, Target, Unit};
 use super::server::Server;
 use super::stand_in::{QUEUE_DEPTH, Shape};
@@ -36,10 +35,14 @@ fn tables(stage: &Stage<'_>, results: &mut Results) {
     let usage = trial.steady_usage();
     report_growth(results, work, &usage, &tenth);
 
-    let (ours, fixed) = scrape_millis(&trial);
-    let scrapes = format!("{work}: one scrape, among {SCRAPERS} scrapers");
-    results.compare(&scrapes, Unit::Milliseconds, ours, (fixed, "static buffer"), Target::Times(1.5));
-    report_memory(results, work, &trial.usage_since(0.0), &tenth);
+    // Plain text comes last, since the daemon keeps that larger copy only while somebody asks for it.
+    for (encoding, name) in [("gzip", "gzip"), ("identity", "plain text")] {
+        let work = format!("{work}, {SCRAPERS} scrapers of {name}");
+        let (ours, fixed) = scrape_millis(&trial, encoding);
+        let scrape = format!("{work}: one scrape");
+        results.compare(&scrape, Unit::Milliseconds, ours, (fixed, "static buffer"), Target::Times(1.5));
+        report_memory(results, &work, &trial.usage_since(0.0), &tenth);
+    }
 }
 
 /// ClickHouse groups a table's entries, so the daemon's worst case is for more tables to have a queue.
@@ -109,8 +112,10 @@ fn report_memory(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage
 }
 
 /// Of the daemon, and of a static buffer with the same bytes. They take turns, while the daemon keeps polling.
-fn scrape_millis(trial: &Trial) -> (f64, f64) {
-    let body = Bytes::from(gzipped_metrics(&trial.daemon));
+fn scrape_millis(trial: &Trial, encoding: &str) -> (f64, f64) {
+    let mut body = Vec::new();
+    copy_metrics(&agent(), &trial.daemon.url, encoding, &mut body);
+    let body = Bytes::from(body);
     let (server, size) = (Server::new(), body.len() as u64);
     let fixed_url = server.serve(Router::new().fallback(move || std::future::ready(body.clone())));
     let mut scrapes = [0, 0];
@@ -118,7 +123,7 @@ fn scrape_millis(trial: &Trial) -> (f64, f64) {
         for (count, url) in scrapes.iter_mut().zip([&trial.daemon.url, &fixed_url]) {
             *count += thread::scope(|scope| {
                 let scrapers: Vec<_> =
-                    (0..SCRAPERS).map(|_| scope.spawn(move || scrape(url, size))).collect();
+                    (0..SCRAPERS).map(|_| scope.spawn(move || scrape(url, encoding, size))).collect();
                 scrapers.into_iter().map(|scraper| scraper.join().expect("a scraper failed")).sum::<usize>()
             });
         }
@@ -128,13 +133,10 @@ fn scrape_millis(trial: &Trial) -> (f64, f64) {
 }
 
 /// Scrapes for one interval over one connection, and returns how many times.
-fn scrape(url: &str, usual_size: u64) -> usize {
-    let agent = Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT)).build().new_agent();
-    let (url, start, mut scrapes) = (format!("{url}/metrics"), Instant::now(), 0);
+fn scrape(url: &str, encoding: &str, usual_size: u64) -> usize {
+    let (agent, start, mut scrapes) = (agent(), Instant::now(), 0);
     while start.elapsed() < INTERVAL {
-        let reply = agent.get(&url).header("Accept-Encoding", "gzip").call().expect("cannot scrape");
-        let size =
-            io::copy(&mut reply.into_body().into_reader(), &mut io::sink()).expect("cannot read a scrape");
+        let size = copy_metrics(&agent, url, encoding, &mut io::sink());
         assert!(
             size.abs_diff(usual_size) < usual_size / 10,
             "a scrape had {size} bytes, not about {usual_size}"
@@ -142,4 +144,14 @@ fn scrape(url: &str, usual_size: u64) -> usize {
         scrapes += 1;
     }
     scrapes
+}
+
+fn agent() -> Agent {
+    Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT)).build().new_agent()
+}
+
+fn copy_metrics(agent: &Agent, url: &str, encoding: &str, to: &mut impl io::Write) -> u64 {
+    let reply = agent.get(format!("{url}/metrics")).header("Accept-Encoding", encoding).call();
+    let mut body = reply.expect("cannot scrape").into_body().into_reader();
+    io::copy(&mut body, to).expect("cannot read a scrape")
 }
