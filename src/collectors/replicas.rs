@@ -117,7 +117,7 @@ pub async fn read(
         }
     };
     server.client.each_row(&sql, visit).await?;
-    replicas.sort_by(|a, b| (&a.database, &a.table).cmp(&(&b.database, &b.table)));
+    replicas.sort_unstable_by(|a, b| (&a.database, &a.table).cmp(&(&b.database, &b.table)));
     replicas.shrink_to_fit();
     Ok(replicas)
 }

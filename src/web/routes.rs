@@ -110,10 +110,7 @@ async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response 
     if headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|it| it.to_str().ok()).any(accepts_gzip) {
         return (common, [(header::CONTENT_ENCODING, "gzip")], state.metrics.gzipped()).into_response();
     }
-    match tokio::task::spawn_blocking(move || state.metrics.plain()).await {
-        Ok(plain) => (common, plain).into_response(),
-        Err(_) => internal_error(),
-    }
+    state.metrics.plain().await.map_or_else(internal_error, |plain| (common, plain).into_response())
 }
 
 fn accepts_gzip(accept_encoding: &str) -> bool {

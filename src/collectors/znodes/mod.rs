@@ -102,22 +102,20 @@ impl Collector for ReplicaFlags {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<EnsembleZnodes, Failure> {
-        let Plan { known, troubled, healthy } = self.plan(poll);
-        let tables = (troubled.len() + healthy.len()) as f64;
+        let Plan { known, troubled, due, any_healthy_path, tables } = self.plan(poll);
         let mut round = Round::new(poll, known);
-        round.read_troubled(&troubled, allowance(poll.setup, &troubled, tables)).await?;
+        round.read_troubled(&troubled, allowance(poll.setup, &troubled, tables as f64)).await?;
 
         // The sweep has a share of its own, so that trouble in one shard hides none in another.
-        let due = &healthy[..self.sweep.earn(poll.setup, tables).min(healthy.len())];
         let before = round.spent();
-        round.read_all(due).await?;
+        round.read_all(&due).await?;
         self.sweep.pay(due.len(), round.spent() - before);
 
         // With nothing due, one read still shows that the ensemble answers.
         if round.spent() == 0.0
-            && let Some(request) = healthy.first()
+            && let Some(path) = any_healthy_path
         {
-            round.znodes.children(&format!("{}/replicas", request.path)).await?;
+            round.znodes.children(&format!("{path}/replicas")).await?;
         }
         Ok(round.known)
     }
@@ -134,6 +132,8 @@ impl ReplicaFlags {
         }
         let mut view = poll.watch.view(&snapshot);
         view.tables.retain(|table| poll.watch.is_in_focus(table.database, table.name));
-        Plan::new(&view, poll.target, self.resweep_before)
+        Plan::new(&view, poll.target, self.resweep_before, |tables| {
+            self.sweep.earn(poll.setup, tables as f64)
+        })
     }
 }

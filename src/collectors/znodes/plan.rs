@@ -25,8 +25,10 @@ pub struct Plan {
     /// Earlier readings of the tables that still exist.
     pub known: EnsembleZnodes,
     pub troubled: Vec<Request>,
-    /// The longest unswept first.
-    pub healthy: Vec<Request>,
+    /// The healthy tables that have gone unswept longest.
+    pub due: Vec<Request>,
+    pub any_healthy_path: Option<String>,
+    pub tables: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,47 +43,57 @@ pub enum Need {
 }
 
 impl Plan {
-    pub fn new(view: &View<'_>, ensemble: &str, resweep_before: Moment) -> Self {
+    /// `sweeps` is given the number of tables, and says how many healthy ones are due.
+    pub fn new(
+        view: &View<'_>,
+        ensemble: &str,
+        resweep_before: Moment,
+        sweeps: impl FnOnce(usize) -> usize,
+    ) -> Self {
         let earlier = view.snapshot.znodes.remembered(ensemble);
-        let sweep_interval = view.setup.cluster.zookeeper.sweep_interval;
-        let (mut known, mut ranked) = (EnsembleZnodes::default(), Vec::new());
+        let (mut known, mut ranked) = (EnsembleZnodes::default(), Vec::with_capacity(view.tables.len()));
         for table in view.tables.iter().filter(|table| table.ensemble == ensemble) {
-            let (path, earlier) = match earlier.and_then(|it| it.tables.get_key_value(table.path)) {
-                Some((path, read)) => (path.clone(), Some(read.clone())),
-                None => (table.path.into(), None),
-            };
-            known.tables.extend(earlier.clone().map(|read| (path.clone(), read)));
-            let updates = table.replicas.iter().filter_map(|replica| Some(replica.state?.queue_updated_unix));
-            let log_moved_unix = updates.max().unwrap_or(0);
-            let need = need(table, earlier.as_deref(), log_moved_unix, resweep_before);
-            let swept_at = earlier.as_ref().map(|read| read.swept.at);
-            let sweep = need == Need::Healthy
-                || table.needs_confirming()
-                || swept_at
-                    .is_none_or(|at| at < resweep_before || view.now.moment.since(at) > sweep_interval);
-            let last_read =
-                if need == Need::Healthy { swept_at } else { earlier.as_ref().map(|read| read.read_at) };
-            let replicas = table.replicas.iter();
-            let request = Request {
-                path,
-                database: table.database.to_owned(),
-                table: table.name.to_owned(),
-                replicas: replicas
-                    .map(|it| (it.name.to_owned(), it.sight, it.server.map(|s| s.name().to_owned())))
-                    .collect(),
-                log_moved_unix,
-                need,
-                unknown: earlier.as_deref().is_none_or(|read| has_changed(table, read)),
-                earlier,
-                sweep,
-            };
-            ranked.push(((need, last_read), request));
+            let read = earlier.and_then(|it| it.tables.get_key_value(table.path));
+            known.tables.extend(read.map(|(path, read)| (path.clone(), read.clone())));
+            let read = read.map(|(_, read)| read);
+            let need = need(table, read.map(Arc::as_ref), resweep_before);
+            let last_read = read.map(|read| if need == Need::Healthy { read.swept.at } else { read.read_at });
+            ranked.push((need, last_read, table, read));
         }
-        ranked.sort_by_key(|(rank, _)| *rank);
-        let healthy = ranked.split_off(ranked.partition_point(|((need, _), _)| *need != Need::Healthy));
-        let requests = |ranked: Vec<(_, Request)>| ranked.into_iter().map(|(_, request)| request).collect();
-        Self { known, troubled: requests(ranked), healthy: requests(healthy) }
+        ranked.sort_by_key(|&(need, last_read, ..)| (need, last_read));
+        let (troubled, healthy) = ranked.split_at(ranked.partition_point(|it| it.0 != Need::Healthy));
+
+        let sweep_interval = view.setup.cluster.zookeeper.sweep_interval;
+        let is_out_of_date = |at: Moment| at < resweep_before || view.now.moment.since(at) > sweep_interval;
+        let request = |&(need, _, table, read): &(Need, _, &Table<'_>, Option<&Arc<TableZnodes>>)| Request {
+            path: table.path.into(),
+            database: table.database.to_owned(),
+            table: table.name.to_owned(),
+            replicas: table
+                .replicas
+                .iter()
+                .map(|it| (it.name.to_owned(), it.sight, it.server.map(|s| s.name().to_owned())))
+                .collect(),
+            log_moved_unix: log_moved_unix(table),
+            earlier: read.cloned(),
+            sweep: need == Need::Healthy
+                || table.needs_confirming()
+                || read.is_none_or(|read| is_out_of_date(read.swept.at)),
+            need,
+            unknown: read.is_none_or(|read| has_changed(table, read)),
+        };
+        Self {
+            known,
+            tables: ranked.len(),
+            troubled: troubled.iter().map(request).collect(),
+            due: healthy.iter().take(sweeps(ranked.len())).map(request).collect(),
+            any_healthy_path: healthy.first().map(|it| it.2.path.to_owned()),
+        }
     }
+}
+
+fn log_moved_unix(table: &Table<'_>) -> u32 {
+    table.replicas.iter().filter_map(|replica| Some(replica.state?.queue_updated_unix)).max().unwrap_or(0)
 }
 
 fn has_changed(table: &Table<'_>, read: &TableZnodes) -> bool {
@@ -89,13 +101,13 @@ fn has_changed(table: &Table<'_>, read: &TableZnodes) -> bool {
     !table.replicas.iter().all(|replica| as_read(replica.name, replica.sight))
 }
 
-fn need(table: &Table<'_>, read: Option<&TableZnodes>, log_moved_unix: u32, resweep_before: Moment) -> Need {
+fn need(table: &Table<'_>, read: Option<&TableZnodes>, resweep_before: Moment) -> Need {
     let all_writable = table.replicas.iter().all(|replica| replica.sight == Sight::Writable);
     let Some(read) = read else { return if all_writable { Need::FirstReading } else { Need::Changed } };
     let unmarked = table.replicas.iter().filter(|replica| replica.is_lost() == Some(false));
     let nearest =
         unmarked.filter_map(|replica| table.headroom(replica)).map(|it| it.used()).fold(0.0, f64::max);
-    let moved = log_moved_unix != read.log_moved_unix;
+    let moved = log_moved_unix(table) != read.log_moved_unix;
     // A leader sets the flag at its next clean-up, which may come long after the log last moved.
     if nearest >= 1.0 || (nearest >= 0.5 && moved) {
         Need::NearLoss

@@ -10,18 +10,34 @@ mod tests;
 mod zero_copy;
 
 use std::io::Read;
-use std::sync::OnceLock;
+use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 pub use self::daemon::DaemonFacts;
 use self::exposition::Exposition;
 use crate::outputs::state::Shown;
 
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(500);
+
+struct Plain {
+    text: Vec<u8>,
+    _room: Option<SemaphorePermit<'static>>,
+}
+
+impl AsRef<[u8]> for Plain {
+    fn as_ref(&self) -> &[u8] {
+        &self.text
+    }
+}
+
 pub struct Rendered {
     gzipped: Bytes,
     /// Prometheus asks for gzip, so the much larger text is made only if someone asks for it.
-    plain: OnceLock<Bytes>,
+    plain: OnceCell<Bytes>,
     /// Series that were left out for being past the limit.
     pub left_out: usize,
 }
@@ -32,15 +48,23 @@ impl Rendered {
         write(&mut out, facts);
         daemon::write_process(&mut out);
         let (gzipped, left_out) = out.finish();
-        Self { gzipped: gzipped.into(), plain: OnceLock::new(), left_out }
+        Self { gzipped: gzipped.into(), plain: OnceCell::new(), left_out }
     }
 
     pub fn gzipped(&self) -> Bytes {
         self.gzipped.clone()
     }
 
-    pub fn plain(&self) -> Bytes {
-        self.plain.get_or_init(|| gunzip(&self.gzipped).into()).clone()
+    /// The text of an earlier evaluation may still be on its way out. This waits a moment for it to go, so that
+    /// two are seldom held at once. `None` if decompressing panicked.
+    pub async fn plain(&self) -> Option<Bytes> {
+        static ROOM: Semaphore = Semaphore::const_new(1);
+        let make = || async {
+            let _room = timeout(WAIT_FOR_ROOM, ROOM.acquire()).await.ok().and_then(Result::ok);
+            let gzipped = self.gzipped();
+            spawn_blocking(move || Bytes::from_owner(Plain { text: gunzip(&gzipped), _room })).await
+        };
+        self.plain.get_or_try_init(make).await.ok().cloned()
     }
 }
 

@@ -20,7 +20,7 @@ const READS_PER_SECOND: u32 = 500 * 15;
 /// With a server down every table is in trouble, and all intervals cost the same.
 const INTERVALS_IN_TROUBLE: u32 = 10;
 const IDLE_RUN: Duration = Duration::from_secs(5);
-const BASELINE_ROUNDS: u32 = 3;
+const BASELINE_ROUNDS: u32 = 10;
 const CREATING_THREADS: usize = 6;
 const LOST: &str = "clickhouse_replica_lost";
 
@@ -77,8 +77,9 @@ impl Bench<'_> {
 
     fn healthy(&self, results: &mut Results) {
         let idle = self.idle_rate();
-        let baseline = self.baseline(idle);
         for reading in Reading::BOTH {
+            // Taken anew for each, since a machine's speed drifts.
+            let baseline = self.baseline(idle);
             let cost = self.watch(&self.start_daemon(reading), INTERVALS_PER_SWEEP, idle);
             let work = format!("{} healthy tables, {}", self.tables, wording(reading));
             results.compare(
@@ -173,9 +174,13 @@ impl Bench<'_> {
 
     fn baseline(&self, idle: f64) -> Cost {
         self.cost(BASELINE_ROUNDS, idle, || {
-            for server in (0..BASELINE_ROUNDS).flat_map(|_| self.running()) {
-                let rows = server.sql("SELECT * FROM system.replicas FORMAT JSONEachRow").lines().count();
-                assert_eq!(rows, self.tables, "rows in system.replicas on {}", server.replica);
+            for _ in 0..BASELINE_ROUNDS {
+                let start = Instant::now();
+                for server in self.running() {
+                    let rows = server.sql("SELECT * FROM system.replicas FORMAT JSONEachRow").lines().count();
+                    assert_eq!(rows, self.tables, "rows in system.replicas on {}", server.replica);
+                }
+                thread::sleep(INTERVAL.saturating_sub(start.elapsed()));
             }
         })
     }
