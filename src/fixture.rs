@@ -166,7 +166,7 @@ impl Fixture {
     fn znodes_of(&self, table: &Table<'_>) -> TableZnodes {
         let world = &self.world;
         let hosts = [&world.r1, &world.r2].into_iter().filter(|host| {
-            host.state.zookeeper_path == table.path
+            *host.state.zookeeper_path == *table.path
                 && self.snapshot.ensemble_of(host.name, DEFAULT_ENSEMBLE) == table.ensemble
         });
         let hosted = hosts.map(|host| (&host.znodes, host.entries_behind));

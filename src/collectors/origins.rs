@@ -108,7 +108,7 @@ async fn sight_witnesses(poll: Poll<'_>, snapshot: &Snapshot, name: &str, server
             .current(server)?
             .replicas
             .iter()
-            .find(|it| it.is_writable() && it.zookeeper_name == name)?;
+            .find(|it| it.is_writable() && *it.zookeeper_name == *name)?;
         Some(format!("{}/replicas/{}", replica.zookeeper_path, replica.replica_name))
     };
     let paths: Vec<String> = servers.iter().filter_map(witness).take(WITNESSES).collect();

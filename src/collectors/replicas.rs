@@ -1,6 +1,7 @@
 //! Replica state, from the columns of `system.replicas` that cost ZooKeeper nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +15,11 @@ use crate::watch::{Connection, Poll};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ReplicaState {
-    pub database: String,
-    pub table: String,
-    pub zookeeper_name: String,
-    pub zookeeper_path: String,
-    pub replica_name: String,
+    pub database: Arc<str>,
+    pub table: Arc<str>,
+    pub zookeeper_name: Arc<str>,
+    pub zookeeper_path: Arc<str>,
+    pub replica_name: Arc<str>,
     #[serde(deserialize_with = "flag")]
     pub is_leader: bool,
     #[serde(deserialize_with = "flag")]
@@ -68,15 +69,37 @@ impl ServerReplicas {
     pub fn new(replicas: Vec<ReplicaState>) -> Self {
         let (mut any_writable, mut fingerprint) = (BTreeMap::new(), 0u64);
         for replica in &replicas {
-            *any_writable.entry(replica.zookeeper_name.clone()).or_default() |= replica.is_writable();
+            *any_writable.entry(replica.zookeeper_name.to_string()).or_default() |= replica.is_writable();
             fingerprint ^= hash((&replica.database, &replica.table, &replica.zookeeper_path));
         }
         Self { replicas, any_writable, fingerprint }
     }
 }
 
+/// One copy of each name. Several readings of a server are alive at once, and most of each is names.
 #[derive(Default)]
-pub struct Replicas;
+pub struct Names(HashSet<Arc<str>>);
+
+impl Names {
+    fn share(&mut self, replica: &mut ReplicaState) {
+        let ReplicaState { database, table, zookeeper_name, zookeeper_path, replica_name, .. } = replica;
+        for name in [database, table, zookeeper_name, zookeeper_path, replica_name] {
+            match self.0.get(name) {
+                Some(known) => *name = known.clone(),
+                None => _ = self.0.insert(name.clone()),
+            }
+        }
+    }
+
+    fn forget_unused(&mut self) {
+        self.0.retain(|name| Arc::strong_count(name) > 1);
+    }
+}
+
+#[derive(Default)]
+pub struct Replicas {
+    names: Names,
+}
 
 impl Collector for Replicas {
     type Output = ServerReplicas;
@@ -86,12 +109,14 @@ impl Collector for Replicas {
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerReplicas, Failure> {
         let filter = &poll.setup.cluster.tables;
         let watched = |replica: &ReplicaState| filter.allows(&replica.database, &replica.table);
-        read(&poll.server()?, watched).await.map(ServerReplicas::new)
+        self.names.forget_unused();
+        read(&poll.server()?, &mut self.names, watched).await.map(ServerReplicas::new)
     }
 }
 
 pub async fn read(
     server: &Connection,
+    names: &mut Names,
     keep: impl Fn(&ReplicaState) -> bool,
 ) -> Result<Vec<ReplicaState>, Failure> {
     let schema = &server.info.schema;
@@ -107,7 +132,8 @@ pub async fn read(
     let mut replicas = Vec::new();
     let visit = |mut replica: ReplicaState| {
         if keep(&replica) {
-            replica.zookeeper_path = normalized(&replica.zookeeper_path);
+            replica.zookeeper_path = normalized(&replica.zookeeper_path).into();
+            names.share(&mut replica);
             replicas.push(replica);
         }
         if replicas.len() > limits::TABLES {

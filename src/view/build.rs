@@ -7,32 +7,53 @@ use crate::collectors::znodes::{ReplicaZnodes, TableZnodes};
 use crate::snapshot::Snapshot;
 use crate::watch::Setup;
 
-type Tables<'a> = HashMap<(&'a str, &'a str), Table<'a>>;
+/// A list with an index, which takes less memory than a map of tables that becomes a list.
+struct Tables<'a> {
+    list: Vec<Table<'a>>,
+    by_ensemble_and_path: HashMap<(&'a str, &'a str), usize>,
+}
+
+impl<'a> Tables<'a> {
+    fn with_capacity(tables: usize) -> Self {
+        Self { list: Vec::with_capacity(tables), by_ensemble_and_path: HashMap::with_capacity(tables) }
+    }
+
+    fn entry(
+        &mut self,
+        ensemble: &'a str,
+        path: &'a str,
+        database: &'a str,
+        name: &'a str,
+    ) -> &mut Table<'a> {
+        let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
+        if index == self.list.len() {
+            self.list.push(Table { ensemble, path, database, name, replicas: Vec::new(), znodes: None });
+        }
+        &mut self.list[index]
+    }
+}
 
 pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>]) -> Vec<Table<'a>> {
-    let mut tables = Tables::new();
+    let read = snapshot.znodes.0.values().filter_map(|reading| reading.remembered());
+    let mut tables = Tables::with_capacity(read.map(|it| it.tables.len()).sum());
     for &server in servers {
         add_server(&mut tables, snapshot, server);
     }
     for (ensemble, reading) in &snapshot.znodes.0 {
         for (path, read) in reading.remembered().into_iter().flat_map(|it| &it.tables) {
             // A table that no server lists is still watched while its znodes last.
-            let table = tables.entry((ensemble, path));
-            let table = table.or_insert_with(|| empty(ensemble, path, &read.database, &read.table));
+            let table = tables.entry(ensemble, path, &read.database, &read.table);
             add_znodes(table, read, reading.health.is_up(), snapshot, servers);
         }
     }
     let watched = |table: &Table<'_>| {
         !table.replicas.is_empty() && setup.cluster.tables.allows(table.database, table.name)
     };
-    let mut tables: Vec<_> = tables.into_values().filter(watched).collect();
+    let mut tables = tables.list;
+    tables.retain(watched);
     tables.iter_mut().for_each(|table| table.replicas.sort_by_key(|replica| replica.name));
     tables.sort_unstable_by_key(|table| (table.database, table.name, table.path, table.ensemble));
     tables
-}
-
-fn empty<'a>(ensemble: &'a str, path: &'a str, database: &'a str, name: &'a str) -> Table<'a> {
-    Table { ensemble, path, database, name, replicas: Vec::new(), znodes: None }
 }
 
 /// A server that is down still has the replicas that it had when last seen.
@@ -41,8 +62,7 @@ fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Serve
     for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|it| &it.replicas) {
         let (ensemble, path) =
             (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
-        let table = tables.entry((ensemble, path));
-        let table = table.or_insert_with(|| empty(ensemble, path, &state.database, &state.table));
+        let table = tables.entry(ensemble, path, &state.database, &state.table);
         let replica = Replica {
             name: &state.replica_name,
             server: Some(server),

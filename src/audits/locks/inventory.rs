@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 
 use super::TableLocks;
-use crate::collectors::replicas::{self, ReplicaState};
+use crate::collectors::replicas::{self, Names, ReplicaState};
 use crate::collectors::settings::{self, RemoteSettings, ServerSettings};
 use crate::failure::{Cause, Failure};
 use crate::parse::lock_path::DISK_TYPE_PREFIX;
@@ -133,7 +133,9 @@ impl Inventory {
             for state in
                 states.into_iter().filter(|it| snapshot.ensemble_of(name, &it.zookeeper_name) == poll.target)
             {
-                let ReplicaState { database, table, replica_name: name, zookeeper_path, .. } = state;
+                let [database, table, name, zookeeper_path] =
+                    [state.database, state.table, state.replica_name, state.zookeeper_path]
+                        .map(|it| it.to_string());
                 let Some(settings) =
                     host.settings.tables.get(&database, &table).and_then(|it| it.remote.clone())
                 else {
@@ -231,7 +233,7 @@ async fn read_host(
     if is_local {
         return Ok(None);
     }
-    let states = replicas::read(&connection, |_| true).await?;
+    let states = replicas::read(&connection, &mut Names::default(), |_| true).await?;
     let settings = settings::read(&connection).await?;
     Ok(Some((Host { connection, settings }, states)))
 }

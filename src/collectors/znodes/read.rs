@@ -82,7 +82,8 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
             misses: if missed { before.map_or(0, |it| it.misses).saturating_add(1) } else { 0 },
         }
     };
-    let replicas: Vec<_> = registered.iter().chain(unregistered).map(replica).collect();
+    let mut replicas = Vec::with_capacity(registered.len());
+    replicas.extend(registered.iter().chain(unregistered).map(replica));
     let swept = || Swept {
         at: Moment::now(),
         lost_parts: node("lost_part_count").and_then(Znode::counter).unwrap_or(0),

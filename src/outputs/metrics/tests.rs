@@ -135,7 +135,7 @@ fn a_faulty_cluster_matches_the_golden_file() {
 fn hostile_label_values_stay_text() {
     let named = |name: &str| {
         let mut fixture = Fixture::unread("");
-        fixture.world.on_both(|host| host.state.table = name.to_owned());
+        fixture.world.on_both(|host| host.state.table = name.into());
         fixture.world.locks.table = name.to_owned();
         after(fixture, many_faults)
     };

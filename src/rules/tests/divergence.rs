@@ -39,7 +39,7 @@ fn metadata_mismatch() {
 }
 
 fn move_r2(world: &mut World) {
-    world.r2.state.zookeeper_path = "/clickhouse/tables/2/t".to_owned();
+    world.r2.state.zookeeper_path = "/clickhouse/tables/2/t".into();
 }
 
 /// Puts each server in a shard of its own, and both in the one shard of `also_together_in`.
