@@ -129,6 +129,10 @@ pub fn obstacle(case: &Case<'_>, choice: &Choice<'_>, followers: &[&Replica<'_>]
         Some("this version of ClickHouse may delete the parts that a newer one detaches")
     } else if has(choice, Fate::Overlaps) {
         Some("the replicas have merged shared rows with rows of their own")
+    } else if choice.may_attach_twice {
+        Some(
+            "the source waits to attach a part that only another replica holds, so its rows could come twice",
+        )
     } else if brings_parts_back(choice) && !is_plain {
         Some(
             "parts must be brought back, and the table has zero-copy, an inline disk or a database that is not Atomic",

@@ -46,6 +46,9 @@ pub struct Choice<'a> {
     pub leftovers: Vec<Leftover<'a>>,
     /// The source's own parts that a replica further on in the log no longer has.
     pub revived: Vec<&'a Part>,
+    /// The source waits to attach a part that must be brought back. A restored replica takes that entry over,
+    /// and may find the part in its own `detached/`.
+    pub may_attach_twice: bool,
 }
 
 pub struct Leftover<'a> {
@@ -58,6 +61,7 @@ pub struct Leftover<'a> {
 struct Standing<'a> {
     holder: Holder<'a>,
     fetches: Vec<&'a PartName>,
+    attaches: Blocks,
     held: Blocks,
     /// What it holds, should hold or waits for.
     known: Blocks,
@@ -104,13 +108,15 @@ impl<'a> Standing<'a> {
         let unread = ledger.log.iter().filter(|(index, _)| holder.log_pointer.is_some_and(|it| *index >= it));
         let queued = ledger.queues.get(holder.name).into_iter().flatten();
         let held = Blocks::of(filled(holder.parts).map(|part| &part.range));
-        let (mut known, mut fetches) = (held.clone(), Vec::new());
+        let (mut known, mut fetches, mut attaches) = (held.clone(), Vec::new(), Blocks::default());
         for entry in queued.chain(unread.map(|(_, entry)| entry)) {
             if let Entry::Fetch(part) | Entry::Attach(part) = entry {
                 known.add(&part.partition, span(part));
             }
-            if let Entry::Fetch(part) = entry {
-                fetches.push(part);
+            match entry {
+                Entry::Fetch(part) => fetches.push(part),
+                Entry::Attach(part) => attaches.add(&part.partition, span(part)),
+                Entry::Drop(_) => {}
             }
         }
         // A part that is registered and not on disk was lost by this replica, not dropped by the table.
@@ -119,7 +125,7 @@ impl<'a> Standing<'a> {
         for part in registered.filter(|part| !on_disk.touches(part)) {
             known.add(&part.partition, span(part));
         }
-        Self { holder, fetches, held, known }
+        Self { holder, fetches, attaches, held, known }
     }
 
     /// Whether a replica that clones this one keeps the part, which takes its very name and no wider one.
@@ -227,6 +233,9 @@ impl<'a> Comparison<'a> {
             self.wanted(&source.holder, &part.range).is_empty() && !self.dropped.touches(&part.range)
         };
         let revived = filled(source.holder.parts).filter(is_revived).collect();
-        (Choice { source: source.holder.name, leftovers, revived }, lacking.count())
+        let is_awaited =
+            |it: &Leftover<'_>| it.fate == Fate::Reattached && source.attaches.touches(&it.part.range);
+        let may_attach_twice = rejoin == Rejoin::Restore && leftovers.iter().any(is_awaited);
+        (Choice { source: source.holder.name, leftovers, revived, may_attach_twice }, lacking.count())
     }
 }

@@ -60,6 +60,24 @@ fn a_part_that_the_source_waits_for_is_not_attached_too() {
 }
 
 #[test]
+fn a_restore_is_not_trusted_with_a_part_that_the_source_waits_to_attach() {
+    let (theirs, own) = (parts("0_0_0_0"), parts("1_0_9_2"));
+    let holders = [
+        Holder { name: "r1", parts: &own, log_pointer: Some(11), stays: true },
+        Holder { name: "r2", parts: &theirs, log_pointer: None, stays: false },
+    ];
+    for (awaited, expected) in [("0_0_0_0", true), ("0_1_1_0", false)] {
+        let mut ledger = Ledger::default();
+        ledger.queues.insert("r1".to_owned(), vec![Entry::Attach(range(awaited))]);
+        assert_eq!(
+            choose(&holders, &ledger, Rejoin::Restore).unwrap().may_attach_twice,
+            expected,
+            "{awaited}"
+        );
+    }
+}
+
+#[test]
 fn mutations_break_ties_and_bar_attaching() {
     let ledger = Ledger::default();
     assert_eq!(outcome(&[("0_0_0_0", None), ("0_0_0_0_1", None)], &ledger), ["r2"]);
