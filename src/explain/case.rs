@@ -53,6 +53,10 @@ impl<'a> Case<'a> {
         if let Local::Table { parts, .. } = self.local(replica)? { Some(parts) } else { None }
     }
 
+    pub fn patches(&self, replica: &Replica<'_>) -> &'a [Part] {
+        if let Some(Local::Table { patches, .. }) = self.local(replica) { patches } else { &[] }
+    }
+
     /// `None` unless other tables can be made from it. An inline disk has secrets, shown or not, and a
     /// Replicated database refuses DETACH and repeats CREATE on every server.
     pub fn plain_definition(&self, replica: &Replica<'_>) -> Option<&'a Definition> {

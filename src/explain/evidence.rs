@@ -23,6 +23,8 @@ pub struct Evidence {
     pub local: BTreeMap<String, Local>,
     /// Every registered replica. `None` if the ensemble could not be read.
     pub registered: Option<BTreeMap<String, Registration>>,
+    /// No replica is registered, but the table's own znodes are still there.
+    pub has_leftover_znodes: bool,
     /// Read only if some replica is not in good standing, since it costs a read for each entry.
     pub ledger: Option<Ledger>,
     pub gaps: Vec<String>,
@@ -31,6 +33,7 @@ pub struct Evidence {
 pub enum Local {
     Table {
         parts: Vec<Part>,
+        patches: Vec<Part>,
         detached_parts: Option<u64>,
         definition: Option<Definition>,
     },
@@ -88,7 +91,10 @@ pub async fn gather(poll: Poll<'_>, table: &Table<'_>) -> Evidence {
 }
 
 async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence) -> Result<(), Failure> {
-    let names = znodes.children(&format!("{}/replicas", table.path)).await?;
+    let replicas = format!("{}/replicas", table.path);
+    let names = znodes.children(&replicas).await?;
+    evidence.has_leftover_znodes =
+        names.is_empty() && znodes.get(&[replicas]).await?.iter().any(Option::is_some);
     let mut registered = BTreeMap::new();
     for name in &names {
         let paths = ["is_lost", "log_pointer"].map(|leaf| format!("{}/replicas/{name}/{leaf}", table.path));
@@ -123,7 +129,7 @@ async fn read_ledger(znodes: &Znodes, table: &str, replicas: &[String]) -> Resul
         let queue = directory(znodes, &format!("{table}/replicas/{name}/queue")).await?;
         ledger.queues.insert(name.clone(), queue.iter().flat_map(|(_, text)| entries(text)).collect());
         let parts = znodes.children(&format!("{table}/replicas/{name}/parts")).await?;
-        let part = |name: String| Some(Part { range: part_name(&name)?, name, rows: 0 });
+        let part = |name: String| Some(Part { range: part_name(&name)?, name, rows: 0, content: None });
         ledger.parts.insert(name.clone(), parts.into_iter().filter_map(part).collect());
     }
     for (_, text) in directory(znodes, &format!("{table}/mutations")).await? {
@@ -157,7 +163,7 @@ async fn read_server(poll: Poll<'_>, replica: &Replica<'_>) -> Result<Option<Loc
         let is_gone = count(&server, &format!("FROM system.detached_tables {of_table}")).await? == 0;
         return Ok(Some(if is_gone { Local::Gone } else { Local::Detached }));
     }
-    let parts = read_parts(&server, &of_table).await?;
+    let (patches, parts) = read_parts(&server, &of_table).await?.into_iter().partition(Part::is_patch);
     let mut detached_parts = None;
     if schema.has_table("detached_parts") {
         detached_parts = Some(count(&server, &format!("FROM system.detached_parts {of_table}")).await?);
@@ -168,7 +174,7 @@ async fn read_server(poll: Poll<'_>, replica: &Replica<'_>) -> Result<Option<Loc
     );
     // Without it, the steps that need it become advice.
     let definition = client.row::<Definition>(&sql).await.ok();
-    Ok(Some(Local::Table { parts, detached_parts, definition }))
+    Ok(Some(Local::Table { parts, patches, detached_parts, definition }))
 }
 
 async fn count(server: &Connection, from: &str) -> Result<u64, Failure> {
@@ -186,11 +192,13 @@ async fn read_parts(server: &Connection, of_table: &str) -> Result<Vec<Part>, Fa
         name: String,
         #[serde(deserialize_with = "number")]
         rows: u64,
+        content: Option<String>,
     }
-    let sql = format!("SELECT name, rows FROM system.parts {of_table} AND active");
+    let content = server.info.schema.column_or("parts", "uncompressed_hash_of_compressed_files", "NULL");
+    let sql = format!("SELECT name, rows, {content} AS content FROM system.parts {of_table} AND active");
     let rows = server.client.rows::<Row>(&sql).await?;
-    let part = |Row { name, rows }: Row| match part_name(&name) {
-        Some(range) => Ok(Part { name, range, rows }),
+    let part = |Row { name, rows, content }: Row| match part_name(&name) {
+        Some(range) => Ok(Part { name, range, rows, content }),
         None => Err(Failure::new(Cause::BadReply, format!("{name} is not a part's name"))),
     };
     rows.into_iter().map(part).collect()

@@ -62,12 +62,13 @@ rule! {
     /// log.
     ///
     /// **Fix.** For `session_expired`, restore the route to ZooKeeper; the replica reconnects. For
-    /// `metadata_missing`, check the ensemble and chroot, then run `SYSTEM RESTORE REPLICA`, fullest replica
-    /// first; it is reported unsafe on zero-copy tables. For `all_replicas_lost`, follow the plan. For
-    /// `unexpected_parts` (code 231), find out first which rows those parts hold.
+    /// `metadata_missing`, check the ensemble and chroot, then follow the plan. For `all_replicas_lost`,
+    /// follow the plan too. For `unexpected_parts` (code 231), find out first which rows those parts hold.
     ///
     /// **Do not.** Never use `force_restore_data` as a general cure for code 231: it makes the unexpected
-    /// parts active on that replica alone, so the replicas disagree.
+    /// parts active on that replica alone, so the replicas disagree. Never run `SYSTEM RESTORE REPLICA`
+    /// unless the plan does: it drops parts of equal content, moves lightweight updates to other rows, and is
+    /// reported unsafe on zero-copy tables.
     READ_ONLY = ClickHouseReplicaReadOnly,
     Critical, minutes(3), None, Check::Replica(read_only)
 }

@@ -90,8 +90,9 @@ fn inactive(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
 fn parts_only_on(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) -> Option<usize> {
     let registered = case.evidence?.ledger.as_ref()?.parts.get(replica.name)?;
     let peers = case.good_replicas();
-    let only_there =
-        source::uncovered(registered, peers.iter().filter_map(|peer| case.parts(peer)).flatten());
+    let held =
+        peers.iter().flat_map(|peer| case.parts(peer).unwrap_or_default().iter().chain(case.patches(peer)));
+    let only_there = source::uncovered(registered, held);
     if !only_there.is_empty() {
         let parts = list(only_there.iter().map(|part| part.name.as_str()));
         plan.say(format!(

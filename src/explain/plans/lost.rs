@@ -1,7 +1,7 @@
 //! Replicas with `is_lost=1` whose servers answer, and tables that have no other kind.
 
 use super::builder::{Plan, names, table};
-use super::rescue;
+use super::{obstacles, rescue};
 use crate::explain::case::Case;
 use crate::explain::model::{Step, ZnodeOp};
 use crate::explain::source::Rejoin;
@@ -36,12 +36,12 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
         .copied()
         .filter(|it| it.name != source.name)
         .partition(|it| it.sight == Sight::Writable);
-    if let Some(obstacle) = rescue::obstacle(case, &choice, &followers) {
+    if let Some(obstacle) = obstacles::find(case, &choice, &followers, Rejoin::Clone) {
         let then = format!(
             "Set {}/is_lost to 0, and wait until every replica takes writes.",
             case.replica_path(source)
         );
-        return rescue::by_hand(plan, obstacle, then);
+        return obstacles::by_hand(plan, obstacle, then);
     }
     for follower in &followers {
         rescue::keep(case, plan, &choice, follower);

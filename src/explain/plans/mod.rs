@@ -5,6 +5,7 @@
 mod absent;
 mod builder;
 mod lost;
+mod obstacles;
 mod queue;
 mod rescue;
 mod restore;

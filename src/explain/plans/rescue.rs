@@ -113,7 +113,7 @@ const FATES: [(Fate, &str); 6] = [
     (Fate::Overlaps, "They share rows with other parts, so attaching them would duplicate those."),
 ];
 
-fn has(choice: &Choice<'_>, fate: Fate) -> bool {
+pub fn has(choice: &Choice<'_>, fate: Fate) -> bool {
     choice.leftovers.iter().any(|it| it.fate == fate)
 }
 
@@ -122,39 +122,8 @@ pub fn brings_parts_back(choice: &Choice<'_>) -> bool {
     has(choice, Fate::Fetched) || has(choice, Fate::Reattached)
 }
 
-/// Why no proven steps keep every row, if none do.
-pub fn obstacle(case: &Case<'_>, choice: &Choice<'_>, followers: &[&Replica<'_>]) -> Option<&'static str> {
-    let is_plain = !case.may_be_zero_copy() && followers.iter().all(|it| clauses(case, it).is_some());
-    if !case.is_modern() {
-        Some("this version of ClickHouse may delete the parts that a newer one detaches")
-    } else if has(choice, Fate::Overlaps) {
-        Some("the replicas have merged shared rows with rows of their own")
-    } else if choice.may_attach_twice {
-        Some(
-            "the source waits to attach a part that only another replica holds, so its rows could come twice",
-        )
-    } else if brings_parts_back(choice) && !is_plain {
-        Some(
-            "parts must be brought back, and the table has zero-copy, an inline disk or a database that is not Atomic",
-        )
-    } else {
-        None
-    }
-}
-
-/// What to do in place of the steps. `then` makes the source the truth.
-pub fn by_hand(plan: &mut Plan, obstacle: &str, then: String) {
-    plan.say(format!("No step is known to be safe here: {obstacle}."));
-    plan.advise(
-        "On every replica, copy the rows to a table that is not replicated: CREATE TABLE <copy> ENGINE = MergeTree \
-         ORDER BY tuple() AS SELECT * FROM <table>. A read-only replica still answers.",
-    );
-    plan.advise(then).destructive("The other replicas give up every part that the source lacks.");
-    plan.advise("Once every queue is empty, insert from each copy the rows whose key the table lacks.");
-}
-
 /// The clauses of the table's definition that follow its engine.
-fn clauses<'a>(case: &Case<'a>, replica: &Replica<'_>) -> Option<&'a str> {
+pub fn clauses<'a>(case: &Case<'a>, replica: &Replica<'_>) -> Option<&'a str> {
     engine::clauses(&case.plain_definition(replica)?.engine_full).filter(|it| it.contains("ORDER BY"))
 }
 
@@ -175,7 +144,7 @@ fn side_table(case: &Case<'_>, replica: &Replica<'_>) -> String {
     format!("{DATABASE}.{}", identifier(&name))
 }
 
-fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Part> {
+pub fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Part> {
     let own = choice.leftovers.iter().filter(|it| it.replica == replica.name && it.fate == Fate::Reattached);
     own.map(|it| it.part).collect()
 }
@@ -241,8 +210,8 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
     if has(choice, Fate::Passed) || has(choice, Fate::Unmutated) {
         plan.advise(
             "To get back a part that stayed in detached/, on the replica that held it: take any clone_ prefix off its \
-             directory's name, and run ALTER TABLE <table> ATTACH PART '<name>', on that one replica and once. Then \
-             repeat the mutations that it missed.",
+             directory's name, and run ALTER TABLE <table> ATTACH PART '<name>' SETTINGS insert_deduplicate = 0, on \
+             that one replica and once. Then repeat the mutations that it missed.",
         )
         .risk("Attach only parts named in the diagnosis: the others in detached/ are copies of rows that the table has.");
     }

@@ -1,7 +1,7 @@
 //! Read-only replicas that are not lost: no znodes, unexpected parts, or no session.
 
 use super::builder::{Plan, drop_replica_sql, names, of_table, table};
-use super::rescue;
+use super::{obstacles, rescue};
 use crate::explain::case::Case;
 use crate::explain::source::Rejoin;
 use crate::rules::read_only_cause;
@@ -43,7 +43,17 @@ fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Re
         names(unregistered)
     ));
     let is_first = case.table.replicas.iter().all(|it| case.is_registered(it) == Some(false));
-    if is_first {
+    if case.evidence.is_some_and(|evidence| evidence.has_leftover_znodes) {
+        plan.say(
+            "No replica is registered, but the table's own znodes remain. SYSTEM RESTORE REPLICA would now leave \
+             every part in detached/.",
+        );
+        plan.advise(format!(
+            "Find out who removed the replicas. If nothing else uses {}, delete it with its children, and ask again.",
+            case.table.path
+        ));
+        return;
+    } else if is_first {
         plan.say("No replica is registered. The first to be restored defines the data, and the others fetch from it.");
     } else if case.good_replicas().is_empty() {
         plan.advise("First get a registered replica to take writes, since a restored one copies from it. Then ask again.");
@@ -52,14 +62,13 @@ fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Re
     let Some(choice) = rescue::choose(case, plan, &case.replicas(|_| true), Rejoin::Restore) else { return };
     let mut in_order = unregistered.to_vec();
     in_order.sort_by_key(|replica| replica.name != choice.source);
-    if let Some(obstacle) =
-        case.may_be_zero_copy().then_some(ZERO_COPY).or(rescue::obstacle(case, &choice, &in_order))
-    {
+    if let Some(obstacle) = obstacles::find(case, &choice, &in_order, Rejoin::Restore) {
         let then = format!(
-            "Create a new replicated table under another path, fill it from {}, and swap the two tables' names.",
+            "Create a new replicated table under another path. Fill it from the copy on {}, with INSERT ... SELECT and \
+             insert_deduplicate = 0. Compare the two, and then swap the tables' names.",
             choice.source
         );
-        return rescue::by_hand(plan, obstacle, then);
+        return obstacles::by_hand(plan, obstacle, then);
     }
     if is_first {
         plan.advise("Check that the servers point at the right ensemble and root. If they do not, correct that instead.");

@@ -20,6 +20,15 @@ pub struct Part {
     pub name: String,
     pub range: PartName,
     pub rows: u64,
+    /// A hash of its data. `None` if that is not known.
+    pub content: Option<String>,
+}
+
+impl Part {
+    /// A lightweight UPDATE or DELETE. Its rows are changes to other parts, which it refers to by name.
+    pub fn is_patch(&self) -> bool {
+        self.name.starts_with("patch-")
+    }
 }
 
 #[derive(Clone, Copy)]

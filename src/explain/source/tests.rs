@@ -6,7 +6,10 @@ fn range(name: &str) -> PartName {
 }
 
 fn parts(names: &str) -> Vec<Part> {
-    names.split_whitespace().map(|name| Part { name: name.to_owned(), range: range(name), rows: 1 }).collect()
+    names
+        .split_whitespace()
+        .map(|name| Part { name: name.to_owned(), range: range(name), rows: 1, content: None })
+        .collect()
 }
 
 /// The source, then each leftover as `replica part fate`.
