@@ -2,7 +2,7 @@
 
 use super::evidence::{Definition, Evidence, Local, Registration};
 use super::model::ReplicaSummary;
-use super::source::Part;
+use super::source::{Part, rows_in};
 use crate::history::History;
 use crate::text::one_line;
 use crate::view::{Replica, Sight, Table, View};
@@ -96,7 +96,7 @@ impl<'a> Case<'a> {
             log_pointer: self
                 .registration(replica)
                 .map_or(replica.znodes.and_then(|it| it.log_pointer), |it| it.log_pointer),
-            rows: parts.map(|parts| parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.rows))),
+            rows: parts.map(rows_in),
             parts: parts.map(|parts| parts.len() as u64),
             detached_parts: match self.local(replica) {
                 Some(Local::Table { detached_parts, .. }) => *detached_parts,

@@ -106,7 +106,7 @@ async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence
         registered.insert(name.clone(), registration);
     }
     let is_troubled = registered.values().any(|it| it.is_lost)
-        || table.replicas.iter().any(|it| it.sight == Sight::ReadOnly);
+        || table.replicas.iter().any(|it| it.sight != Sight::Writable && it.is_active() != Some(true));
     evidence.registered = Some(registered);
     if is_troubled {
         evidence.ledger = Some(read_ledger(znodes, table.path, &names).await?);

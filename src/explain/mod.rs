@@ -3,18 +3,21 @@
 //! `evidence` does all the reading. `source` and `plans` are pure, and nothing here carries a step out.
 
 mod case;
-mod commands;
+
 mod entries;
 mod evidence;
 mod model;
 mod plans;
 mod source;
+mod step;
+mod znode_change;
 
 use std::collections::BTreeSet;
 
 use self::case::Case;
 use self::evidence::Evidence;
 pub use self::model::*;
+pub use self::step::Step;
 use crate::failure::{Cause, Failure};
 use crate::history::History;
 use crate::text::table_name;

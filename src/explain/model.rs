@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::step::Step;
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Explanation {
     pub cluster: String,
@@ -70,60 +72,4 @@ pub enum Fate {
     Unmutated,
     /// Some of its rows are in other parts, so attaching it would duplicate them.
     Overlaps,
-}
-
-/// Holds one of `sql`, `wait_until` and `znode`, or none if it is advice.
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct Step {
-    pub description: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub risk: Option<String>,
-    /// It can drop or detach data.
-    pub destructive: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub sql: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub wait_until: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub znode: Option<ZnodeChange>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct ZnodeChange {
-    #[serde(flatten)]
-    pub op: ZnodeOp,
-    /// As ClickHouse sees it, so without the chroot.
-    pub path: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub chroot: Option<String>,
-    /// `host:port` of a member, if any is configured.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub member: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "op", rename_all = "snake_case")]
-pub enum ZnodeOp {
-    /// An empty, persistent znode.
-    Create,
-    Set {
-        value: String,
-        version: i32,
-    },
-    Delete {
-        version: i32,
-    },
-}
-
-impl Step {
-    pub(super) fn risk(&mut self, risk: impl Into<String>) -> &mut Self {
-        self.risk = Some(risk.into());
-        self
-    }
-
-    pub(super) fn destructive(&mut self, risk: impl Into<String>) {
-        self.risk(risk).destructive = true;
-    }
 }

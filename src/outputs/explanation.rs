@@ -44,9 +44,7 @@ fn shard_text(title: &str, shard: &Shard) -> String {
             "Steps (replwatch runs none of them; stop at the first that fails)".to_owned(),
         ]);
     }
-    for (index, step) in shard.steps.iter().enumerate() {
-        lines.extend(step_lines(index + 1, step));
-    }
+    lines.extend(step_lines("", &shard.steps));
     lines.iter().map(|line| printable(line) + "\n").collect()
 }
 
@@ -59,12 +57,22 @@ pub(super) fn yes_or_no(flag: bool) -> String {
     String::from(if flag { "yes" } else { "no" })
 }
 
-fn step_lines(number: usize, step: &Step) -> Vec<String> {
-    let mark = if step.destructive { "[DESTRUCTIVE] " } else { "" };
-    let mut lines = vec![format!("{number:>3}. {mark}{}", step.description)];
-    lines.extend(step.risk.iter().map(|risk| format!("     Risk: {risk}")));
-    for (label, command) in step.commands() {
-        lines.extend([format!("     {label}:"), format!("       {command}")]);
+/// `within` is the number of the decision that these steps follow from, or empty.
+fn step_lines(within: &str, steps: &[Step]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        let number = format!("{within}{}.", index + 1);
+        let decision = if step.if_accepted().is_some() { "[YOUR DECISION] " } else { "" };
+        let destructive = if step.destructive { "[DESTRUCTIVE] " } else { "" };
+        lines.push(format!("{number:>4} {decision}{destructive}{}", step.description));
+        lines.extend(step.risk.iter().map(|risk| format!("     Risk: {risk}")));
+        for (label, command) in step.commands() {
+            lines.extend([format!("     {label}:"), format!("       {command}")]);
+        }
+        if let Some(then) = step.if_accepted() {
+            lines.push("     Only if you accept that:".to_owned());
+            lines.extend(step_lines(&number, then).iter().map(|line| format!("     {line}")));
+        }
     }
     lines
 }

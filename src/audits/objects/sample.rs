@@ -198,7 +198,9 @@ async fn choose_parts(
     let mut picker = Picker::new(*cursor, (ROTATING_PARTS / audit.servers.len()).max(2));
     let tables = &audit.poll.setup.cluster.tables;
     let listing = catalog.active_parts(|part| {
-        if tables.allows(&part.database, &part.table) {
+        if tables.allows(&part.database, &part.table)
+            && audit.poll.watch.is_in_focus(&part.database, &part.table)
+        {
             match damaged.get_mut(&part.id()) {
                 Some(slot) => *slot = Some(part),
                 None => picker.offer(&part),

@@ -1,9 +1,10 @@
 //! Registered replicas that no server shows: stopped, nearly lost, gone for good, or back with an empty disk.
 
-use super::builder::{Plan, drop_replica_sql, list, node, table};
+use super::builder::{Plan, drop_replica_sql, node, table};
+use super::stakes;
 use crate::explain::case::Case;
 use crate::explain::evidence::Local;
-use crate::explain::source;
+
 use crate::parse::{engine, lock_path};
 use crate::text::{count, identifier};
 use crate::view::{Replica, Sight};
@@ -70,37 +71,24 @@ fn inactive(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     plan.say(format!("{name} is {state}, and {whose}."));
     plan.advise(format!("If the server of {name} still exists, start it, and go no further. {outlook}."));
     let Some(peer) = case.good_replicas().first().copied() else { return };
-    let only_there = parts_only_on(case, plan, replica);
-    plan.advise(format!("If {name} is gone for good, keep a copy of its data directory, if any is left."));
-    let mut risk = format!(
-        "If {name} ever starts again, it is read-only until it is restored, and gives up its own parts."
-    );
+    let lost = stakes::only_on(case, replica);
+    let mut risk = format!("If {name} ever starts again, it is read-only until it is restored.");
     if case.may_be_zero_copy() {
         risk += " Its zero-copy locks stay, and pin their objects: see `replwatch locks`.";
     }
-    if is_ownerless && is_lost && only_there == Some(0) && case.is_modern() {
-        plan.drop_replica(replica, peer).destructive(risk);
-    } else {
-        plan.advise(format!("Only then, remove it on {}: {}", node(peer), drop_replica_sql(replica, peer)))
-            .destructive(risk);
-    }
-}
-
-/// Names the parts that the replica's znodes list and no good replica covers, and counts them if it can tell.
-fn parts_only_on(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) -> Option<usize> {
-    let registered = case.evidence?.ledger.as_ref()?.parts.get(replica.name)?;
-    let peers = case.good_replicas();
-    let held =
-        peers.iter().flat_map(|peer| case.parts(peer).unwrap_or_default().iter().chain(case.patches(peer)));
-    let only_there = source::uncovered(registered, held);
-    if !only_there.is_empty() {
-        let parts = list(only_there.iter().map(|part| part.name.as_str()));
-        plan.say(format!(
-            "No good replica covers {parts} of {}: they were dropped since, or exist only there.",
-            replica.name
-        ));
-    }
-    Some(only_there.len())
+    let remove = |plan: &mut Plan| {
+        plan.advise(format!("Keep a copy of the data directory of {name}, if any is left."));
+        if case.is_modern() {
+            plan.drop_replica(replica, peer);
+        } else {
+            plan.advise(format!(
+                "This version cannot drop a replica: delete {}.",
+                case.replica_path(replica)
+            ));
+        }
+    };
+    plan.confirm(format!("Decide whether {name} is gone for good. Remove it only if so."), remove)
+        .destructive(lost.map_or(risk.clone(), |lost| format!("{lost} {risk}")));
 }
 
 fn table_missing(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
@@ -108,14 +96,18 @@ fn table_missing(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     match case.local(replica) {
         Some(Local::Detached) => {
             plan.say(format!("The table is detached on the server of {name}."));
-            let step = plan.run(
-                replica,
-                "Attach it, unless it was detached on purpose.",
-                format!("ATTACH TABLE {table}"),
-            );
-            step.risk("If the replica is lost by then, it clones, and moves parts that its source lacks to detached/clone_*.");
-            plan.wait_writable(replica);
-            plan.sync(replica);
+            // A lost replica clones, and detaches the parts that its source lacks.
+            let may_clone = case.is_lost(replica) != Some(false);
+            let lost = stakes::only_on(case, replica).filter(|_| may_clone);
+            plan.confirm_any_loss(lost, &format!("Decide whether {name} may clone a peer."), |plan| {
+                plan.run(
+                    replica,
+                    "Attach it, unless it was detached on purpose.",
+                    format!("ATTACH TABLE {table}"),
+                );
+                plan.wait_writable(replica);
+                plan.sync(replica);
+            });
         }
         Some(Local::Gone) => came_back_empty(case, plan, replica),
         _ => {
@@ -136,30 +128,35 @@ fn came_back_empty(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
         plan.advise(format!("Repair the other replicas first: {name} has none to copy from."));
         return;
     };
-    plan.advise(format!("Check that the data volume of {name} is mounted. If its data still exists, mount it and go no further."));
-    let risk =
-        format!("Parts that only {name} had are given up, and the others replace them with empty ones.");
+    plan.say(format!(
+        "A data volume that is not mounted looks the same. Mounting it spares {name} a full copy."
+    ));
+    let lost = stakes::only_on(case, replica);
     let Some(create) = create_statement(case, replica, peer) else {
         plan.advise(format!(
-            "On {}, run {}. Then create the table on {} as it is there, with the path {} and the replica name {name}.",
+            "If its data is gone: on {}, run {}. Then create the table on {} as it is there, with the path {} and the \
+             replica name {name}.",
             node(peer),
             drop_replica_sql(replica, peer),
             node(replica),
             case.table.path
         ))
-        .destructive(risk);
+        .destructive(lost.unwrap_or_else(|| format!("{name} fetches every part anew.")));
         return;
     };
     plan.source_replica = Some(peer.name.to_owned());
-    plan.drop_replica(replica, peer).destructive(risk);
-    plan.run(
-        replica,
-        "Create the database.",
-        format!("CREATE DATABASE IF NOT EXISTS {}", identifier(peer.local_name.0)),
-    );
-    plan.run(replica, format!("Create the table as it is on {}.", peer.name), create.to_owned());
-    plan.wait_writable(replica);
-    plan.sync(replica);
+    let gives_up_rows = lost.is_some();
+    plan.confirm_any_loss(lost, &format!("Decide whether the data of {name} is gone for good."), |plan| {
+        if !gives_up_rows {
+            case.good_replicas().into_iter().for_each(|peer| plan.require_nothing_to_fetch(peer));
+        }
+        plan.drop_replica(replica, peer);
+        let database = identifier(peer.local_name.0);
+        plan.run(replica, "Create the database.", format!("CREATE DATABASE IF NOT EXISTS {database}"));
+        plan.run(replica, format!("Create the table as it is on {}.", peer.name), create.to_owned());
+        plan.wait_writable(replica);
+        plan.sync(replica);
+    });
 }
 
 /// The peer's definition, if the empty server's macros make this very replica of it.

@@ -2,7 +2,9 @@
 
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::explain::case::Case;
-use crate::explain::model::{PartElsewhere, Step, ZnodeChange, ZnodeOp};
+use crate::explain::model::PartElsewhere;
+use crate::explain::step::{Action, Step};
+use crate::explain::znode_change::{ZnodeChange, ZnodeOp};
 use crate::text::{identifier, literal, some_of};
 use crate::view::Replica;
 
@@ -43,25 +45,42 @@ impl Plan {
         self.diagnosis.push(line.into());
     }
 
-    fn add(&mut self, description: impl Into<String>, step: Step) -> &mut Step {
+    fn add(&mut self, description: impl Into<String>, action: Action) -> &mut Step {
         let index = self.steps.len();
-        self.steps.push(Step { description: description.into(), ..step });
+        self.steps.push(Step { description: description.into(), risk: None, destructive: false, action });
         &mut self.steps[index]
     }
 
     pub fn advise(&mut self, description: impl Into<String>) -> &mut Step {
-        self.add(description, Step::default())
+        self.add(description, Action::Manual)
     }
 
     pub fn run(&mut self, on: &Replica<'_>, description: impl Into<String>, sql: String) -> &mut Step {
-        self.add(description, Step { node: Some(node(on).to_owned()), sql: Some(sql), ..Step::default() })
+        self.add(description, Action::Sql { node: node(on).to_owned(), sql })
     }
 
     pub fn wait(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
-        self.add(
-            description,
-            Step { node: Some(node(on).to_owned()), wait_until: Some(query), ..Step::default() },
-        )
+        self.add(description, Action::Wait { node: node(on).to_owned(), query })
+    }
+
+    pub fn require(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Require { node: node(on).to_owned(), query })
+    }
+
+    /// Asks a person `decision`. The steps that `then` adds are taken only after a yes.
+    pub fn confirm(&mut self, decision: impl Into<String>, then: impl FnOnce(&mut Self)) -> &mut Step {
+        let first = self.steps.len();
+        then(self);
+        let then = self.steps.split_off(first);
+        self.add(decision, Action::Confirm { then })
+    }
+
+    /// Adds `steps` as they are if they give up no row, and else behind a decision that first says what is `lost`.
+    pub fn confirm_any_loss(&mut self, lost: Option<String>, decision: &str, steps: impl FnOnce(&mut Self)) {
+        match lost {
+            Some(lost) => self.confirm(decision, steps).destructive(lost),
+            None => steps(self),
+        }
     }
 
     pub fn znode(
@@ -84,10 +103,7 @@ impl Plan {
         }
         let chroot = ensemble.and_then(|it| it.chroot.clone());
         let member = ensemble.and_then(|it| it.hosts.first().cloned());
-        self.add(
-            description,
-            Step { znode: Some(ZnodeChange { op, path, chroot, member }), ..Step::default() },
-        )
+        self.add(description, Action::Znode { znode: ZnodeChange { op, path, chroot, member } })
     }
 
     pub fn wait_writable(&mut self, replica: &Replica<'_>) -> &mut Step {
@@ -100,6 +116,20 @@ impl Plan {
         let description =
             format!("Wait until {} has worked off its queue. Repeat this if it times out.", replica.name);
         self.run(replica, description, format!("SYSTEM SYNC REPLICA {}", table(replica)));
+    }
+
+    /// Once a replica is dropped, its peers put an empty part in place of each that they still wait for from it.
+    pub fn require_nothing_to_fetch(&mut self, peer: &Replica<'_>) {
+        let query = format!(
+            "SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly AND inserts_in_queue = 0 \
+             AND (log_pointer > log_max_index OR log_max_index = 0)",
+            of_table(peer)
+        );
+        self.require(
+            peer,
+            format!("Check that {} has read the log and waits for no part.", peer.name),
+            query,
+        );
     }
 
     pub fn drop_replica(&mut self, replica: &Replica<'_>, peer: &Replica<'_>) -> &mut Step {

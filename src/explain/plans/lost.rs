@@ -1,10 +1,11 @@
 //! Replicas with `is_lost=1` whose servers answer, and tables that have no other kind.
 
 use super::builder::{Plan, names, table};
-use super::{obstacles, rescue};
+use super::{obstacles, rescue, stakes};
 use crate::explain::case::Case;
-use crate::explain::model::{Step, ZnodeOp};
-use crate::explain::source::Rejoin;
+use crate::explain::source::{Choice, Rejoin};
+use crate::explain::step::Step;
+use crate::explain::znode_change::ZnodeOp;
 use crate::view::{Replica, Sight};
 
 const NO_RESTART: &str =
@@ -31,11 +32,7 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
     let Some(choice) = rescue::choose(case, plan, &registered, Rejoin::Clone) else { return };
     let Some(source) = registered.iter().copied().find(|it| it.name == choice.source) else { return };
     let present: Vec<_> = registered.iter().copied().filter(|it| it.state.is_some()).collect();
-    let (running, followers): (Vec<_>, Vec<_>) = present
-        .iter()
-        .copied()
-        .filter(|it| it.name != source.name)
-        .partition(|it| it.sight == Sight::Writable);
+    let followers = others(&present, source, Sight::ReadOnly);
     if let Some(obstacle) = obstacles::find(case, &choice, &followers, Rejoin::Clone) {
         let then = format!(
             "Set {}/is_lost to 0, and wait until every replica takes writes.",
@@ -43,12 +40,29 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
         );
         return obstacles::by_hand(plan, obstacle, then);
     }
+    stakes::recover_from(case, plan, &choice, Rejoin::Clone, |plan| {
+        clone_from(case, plan, &choice, source, &present)
+    });
+}
+
+fn others<'a>(present: &[&'a Replica<'a>], source: &Replica<'_>, sight: Sight) -> Vec<&'a Replica<'a>> {
+    present.iter().copied().filter(|replica| replica.name != source.name && replica.sight == sight).collect()
+}
+
+fn clone_from<'a>(
+    case: &Case<'_>,
+    plan: &mut Plan,
+    choice: &Choice<'_>,
+    source: &Replica<'_>,
+    present: &[&'a Replica<'a>],
+) {
+    let followers = others(present, source, Sight::ReadOnly);
     for follower in &followers {
-        rescue::keep(case, plan, &choice, follower);
+        rescue::keep(case, plan, choice, follower);
     }
     // Which parts a clone keeps depends on the source's queue at that moment, and the source could fetch a part just
     // before it is detached. Either race would lose or duplicate rows, so the replicas are let in one after the other.
-    let takes_turns = rescue::brings_parts_back(&choice);
+    let takes_turns = rescue::brings_parts_back(choice);
     let held_back = if takes_turns { followers.as_slice() } else { &[] };
     for follower in held_back {
         let description =
@@ -76,13 +90,13 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
         plan.wait_writable(follower).risk(NO_RESTART);
     }
     // Only now, or a follower might clone one of these in place of the source.
-    for replica in running {
+    for replica in others(present, source, Sight::Writable) {
         clear_flag(case, plan, replica);
     }
     if takes_turns {
         plan.run(source, "Resume fetches.", format!("SYSTEM START FETCHES {}", table(source)));
     }
-    rescue::bring_back(case, plan, &choice, &present);
+    rescue::bring_back(case, plan, choice, present);
 }
 
 /// With a good replica left.

@@ -9,10 +9,12 @@ mod obstacles;
 mod queue;
 mod rescue;
 mod restore;
+mod stakes;
 mod storage;
 
 use self::builder::Plan;
 use super::case::Case;
+use super::step::Step;
 use crate::text::count;
 use crate::view::Sight;
 
@@ -33,7 +35,7 @@ pub fn plan(case: &Case<'_>) -> Plan {
     // A replica that is away explains what waits for it, so those are only diagnosed until it is back.
     let after = plan.steps.len();
     queue::plan(case, &mut plan);
-    if plan.steps[before..after].iter().any(|step| !step.commands().is_empty()) {
+    if plan.steps[before..after].iter().any(Step::is_runnable) {
         plan.steps.truncate(after);
     }
     storage::leftover_locks(case, &mut plan);

@@ -6,7 +6,7 @@ use super::builder::Plan;
 use super::rescue::{brings_parts_back, clauses, has, to_reattach};
 use crate::explain::case::Case;
 use crate::explain::model::Fate;
-use crate::explain::source::{Choice, Part, Rejoin, uncovered};
+use crate::explain::source::{Choice, Part, Rejoin, rows_in, uncovered};
 use crate::view::Replica;
 
 /// The one fact that is in the way, if any is. `followers` are the replicas that give up their own parts.
@@ -89,10 +89,7 @@ fn may_reattach_equal_parts(case: &Case<'_>, choice: &Choice<'_>) -> bool {
     let by_partition =
         copies.iter().flat_map(|parts| parts.chunk_by(|a, b| a.range.partition == b.range.partition));
     let joined: Vec<_> = by_partition
-        .map(|parts| {
-            let rows = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.rows));
-            (&parts[0].range.partition, rows, parts.len())
-        })
+        .map(|parts| (&parts[0].range.partition, rows_in(parts.iter().copied()), parts.len()))
         .collect();
     let joins_alike = joined.iter().enumerate().any(|(index, (partition, rows, parts))| {
         joined[..index]

@@ -103,16 +103,22 @@ fn mutation(case: &Case<'_>, plan: &mut Plan, writable: &[&Replica<'_>]) -> bool
     plan.advise("If the cause can be removed, such as a memory limit or a missing dictionary, do that: it retries by itself.");
     if case.is_modern() {
         let this = format!("{} AND mutation_id = {}", of_table(replica), literal(id));
-        plan.run(
-            replica,
-            "Otherwise, note its command.",
-            format!("SELECT command FROM system.mutations WHERE {this}"),
+        let cancel = |plan: &mut Plan| {
+            plan.run(
+                replica,
+                "Note its command.",
+                format!("SELECT command FROM system.mutations WHERE {this}"),
+            );
+            plan.run(replica, "Cancel it on every replica.", format!("KILL MUTATION WHERE {this}"));
+            writable.iter().for_each(|replica| plan.sync(replica));
+        };
+        plan.confirm(
+            format!("Decide whether to cancel mutation {id}. Do so only if it can never succeed."),
+            cancel,
+        )
+        .destructive(
+            "Parts that it has already changed stay changed, so the table may be left half mutated.",
         );
-        plan.run(replica, "Cancel it on every replica.", format!("KILL MUTATION WHERE {this}"))
-            .risk("Parts that it has already changed stay changed, so the table may be left half mutated.");
-        for replica in writable {
-            plan.sync(replica);
-        }
     }
     true
 }

@@ -82,7 +82,7 @@ fn describe(plan: &mut Plan, choice: &Choice<'_>) {
         for (fate, meaning) in FATES {
             let parts: Vec<_> = held.iter().filter(|it| it.fate == fate).collect();
             let Some(first) = parts.first() else { continue };
-            let rows = count(parts.iter().fold(0u64, |sum, it| sum.saturating_add(it.part.rows)), "row");
+            let rows = count(source::rows_in(parts.iter().map(|left| left.part)), "row");
             let parts = list(parts.iter().map(|it| it.part.name.as_str()));
             plan.say(format!("{} holds {parts} ({rows}), which {source} lacks. {meaning}", first.replica));
         }
@@ -184,7 +184,7 @@ pub fn keep(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica: &Rep
     let copied =
         format!("SELECT count() FROM {side} WHERE _partition_id IN ({})", literals(partitions(&parts)));
     let check = format!("SELECT ({copied}) = (SELECT count() {rows})");
-    plan.wait(replica, "Check that the copy is whole. Do not go on if it is not.", check);
+    plan.require(replica, "Check that the copy is whole.", check);
 }
 
 /// Attaches what `keep` copied aside, and waits until every replica has it all.

@@ -1,7 +1,7 @@
 //! Read-only replicas that are not lost: no znodes, unexpected parts, or no session.
 
 use super::builder::{Plan, drop_replica_sql, names, of_table, table};
-use super::{obstacles, rescue};
+use super::{obstacles, rescue, stakes};
 use crate::explain::case::Case;
 use crate::explain::source::Rejoin;
 use crate::rules::read_only_cause;
@@ -71,22 +71,22 @@ fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Re
         return obstacles::by_hand(plan, obstacle, then);
     }
     if is_first {
-        plan.advise("Check that the servers point at the right ensemble and root. If they do not, correct that instead.");
+        plan.say(
+            "A server that points at the wrong ensemble or root looks the same. Correct that instead, if so.",
+        );
     }
-    for replica in &in_order {
-        rescue::keep(case, plan, &choice, replica);
-    }
-    for replica in &in_order {
-        let risk = match replica.name == choice.source {
-            true => "It moves every part to detached/, and attaches them again under new names.",
-            false => "It moves every part to detached/, and takes the source's data in their place.",
+    stakes::recover_from(case, plan, &choice, Rejoin::Restore, |plan| {
+        for replica in &in_order {
+            rescue::keep(case, plan, &choice, replica);
+        }
+        for replica in &in_order {
+            restore(plan, replica, replica.name == choice.source);
+        }
+        let is_in_use = |replica: &Replica<'a>| {
+            replica.sight == Sight::Writable || in_order.iter().any(|other| other.name == replica.name)
         };
-        restart(plan, replica);
-        restore(plan, replica, risk);
-    }
-    let is_in_use =
-        |it: &Replica<'a>| it.sight == Sight::Writable || in_order.iter().any(|other| other.name == it.name);
-    rescue::bring_back(case, plan, &choice, &case.replicas(is_in_use));
+        rescue::bring_back(case, plan, &choice, &case.replicas(is_in_use));
+    });
 }
 
 fn restart(plan: &mut Plan, replica: &Replica<'_>) {
@@ -94,7 +94,12 @@ fn restart(plan: &mut Plan, replica: &Replica<'_>) {
     plan.run(replica, description, format!("SYSTEM RESTART REPLICA {}", table(replica)));
 }
 
-fn restore(plan: &mut Plan, replica: &Replica<'_>, risk: &str) {
+fn restore(plan: &mut Plan, replica: &Replica<'_>, is_source: bool) {
+    let risk = match is_source {
+        true => "It moves every part to detached/, and attaches them again under new names.",
+        false => "It moves every part to detached/, and takes the source's data in their place.",
+    };
+    restart(plan, replica);
     let description = format!("Create the znodes of {} anew.", replica.name);
     plan.run(replica, description, format!("SYSTEM RESTORE REPLICA {}", table(replica))).destructive(risk);
     plan.wait_writable(replica);
@@ -126,14 +131,15 @@ fn unexpected_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
         .destructive(risk);
         return;
     }
-    plan.source_replica = Some(peer.name.to_owned());
+    // Its parts can be compared only once they are loaded, so the restore is left to the next plan.
+    for peer in case.good_replicas() {
+        plan.require_nothing_to_fetch(peer);
+    }
     plan.drop_replica(replica, peer);
-    // With no znodes to compare them with, the replica loads its parts, and they can be frozen.
     restart(plan, replica);
-    rescue::freeze(case, plan, replica);
-    restore(plan, replica, &risk);
-    plan.sync(replica);
     plan.advise(format!(
-        "Old parts of {name} that its peer lacks are in detached/. Attach one only if the table lacks its rows."
+        "{name} is still read-only, but has now loaded every part. Run `{}` again: it compares those parts with the \
+         others', and only then restores {name}.",
+        case.table.explain_command()
     ));
 }

@@ -7,7 +7,7 @@ use super::builder::{Plan, list, table};
 use crate::audits::locks::{Scan, TableLocks, Verdict};
 use crate::audits::objects;
 use crate::explain::case::Case;
-use crate::explain::model::ZnodeOp;
+use crate::explain::znode_change::ZnodeOp;
 use crate::text::{count, span};
 
 /// A dropped replica can leave a million locks, which no one pastes.

@@ -31,6 +31,10 @@ impl Part {
     }
 }
 
+pub fn rows_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> u64 {
+    parts.into_iter().fold(0, |sum, part| sum.saturating_add(part.rows))
+}
+
 #[derive(Clone, Copy)]
 pub struct Holder<'a> {
     pub name: &'a str,

@@ -132,9 +132,15 @@ fn side_by_side(replicas: &[ReplicaSummary]) -> Markup {
 fn step(step: &Step) -> Markup {
     html! {
         li {
-            p { @if step.destructive { (badge(Tone::Critical, "destructive")) " " } (step.description) }
+            p {
+                @if step.if_accepted().is_some() { (badge(Tone::Warning, "your decision")) " " }
+                @if step.destructive { (badge(Tone::Critical, "destructive")) " " } (step.description) }
             @if let Some(risk) = &step.risk { p { strong { "Risk: " } (risk) } }
             @for (label, line) in step.commands() { small { (label) } (command(&line)) }
+            @if let Some(then) = step.if_accepted() {
+                p { strong { "Only if you accept that:" } }
+                ol.steps { @for each in then { (self::step(each)) } }
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use xtask::Version::V25_8;
 use xtask::{Cluster, QUICK_CLEANUP, Reading, SHORT_LOG, carry_out};
 
 use super::subject::{EVEN, ODD, Subject};
-use super::{NO_MERGES, assert_only_advice, has_sql, operator, runs, says};
+use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs, says};
 
 #[test]
 fn absent_replicas_are_spared_dropped_or_rebuilt() {
@@ -41,8 +41,9 @@ fn absent_replicas_are_spared_dropped_or_rebuilt() {
     // A configured server that is down may well come back.
     assert_only_advice(&dead[0].explained(&both, |shard| says(shard, "r2 is inactive and lost")));
     for table in &dead {
-        let plan = table.explained(&only_r1, |shard| has_sql(shard, "DROP REPLICA 'r2'"));
-        carry_out(&cluster, &plan);
+        let plan = table.explained(&only_r1, |shard| has_sql(&accepted(shard), "DROP REPLICA 'r2'"));
+        assert_only_advice(&plan);
+        carry_out(&cluster, &accepted(&plan));
         assert_eq!(cluster.zk().children(&format!("{}/replicas", table.path)), ["r1"], "{plan:#}");
         table.assert_rows(0, &format!("{plan:#}"));
     }
@@ -52,10 +53,20 @@ fn absent_replicas_are_spared_dropped_or_rebuilt() {
     cluster.restart(1);
     nearly.iter_mut().for_each(|table| table.assert_recovered("after the log was extended"));
 
+    let mut sole_copy = Subject::new(&cluster, "sole_copy", "");
+    sole_copy.sql(0, "SYSTEM STOP FETCHES @");
+    sole_copy.insert(1, EVEN, 1);
     cluster.stop_replica(1, &nearly[0].name);
+    sole_copy.sql(0, "SYSTEM START FETCHES @");
     std::fs::remove_dir_all(cluster.servers[1].dir().join("data")).expect("wipe the server's disk");
     cluster.restart(1);
     for table in &mut nearly {
         table.repair(&both, |shard| has_sql(shard, "CREATE TABLE"));
     }
+    // The disk may only be unmounted, and r1 still waits for a row on it.
+    let plan = sole_copy.explained(&both, |shard| has_sql(&accepted(shard), "DROP REPLICA 'r2'"));
+    assert!(
+        !has_sql(&plan, "DROP REPLICA") && plan.to_string().contains("No good replica has 0_1_1_0"),
+        "{plan:#}"
+    );
 }

@@ -33,6 +33,7 @@ fn three_lost_replicas_end_with_exactly_the_right_rows() {
     assert!(blind["source_replica"].is_null(), "a source was chosen blind: {blind:#}");
     assert_only_advice(&blind);
     cluster.restart(2);
+    dropped.iter().chain(&diverged).for_each(|table| table.wait_shown(2, "replicas", "is_readonly"));
 
     for mut table in diverged {
         let plan = table.repair_from(&through_clickhouse, "r1");

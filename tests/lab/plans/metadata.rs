@@ -4,7 +4,7 @@ use xtask::Version::V25_8;
 use xtask::{Cluster, Operator, Reading, carry_out};
 
 use super::subject::{EVEN, ODD, Subject};
-use super::{NO_MERGES, assert_only_advice, has_sql, operator, runs, says};
+use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs, says};
 
 #[test]
 fn replicas_are_restored_with_the_rows_that_only_they_held() {
@@ -70,17 +70,41 @@ fn one_replicas_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) 
     cluster.zk().delete_recursively(&cluster.replica_path(1, name));
     table.attach(1);
     table.insert(0, ODD, 2);
+    table.wait_shown(0, "replication_queue", "postpone_reason LIKE '%fetches are cancelled%'");
     table.repair(operator, |shard| has_sql(shard, "RESTORE REPLICA") && has_sql(shard, "START FETCHES"));
+}
+
+fn empty_directory(table: &Subject<'_>, server: usize, directory: &str) {
+    table.detach(server);
+    let (zk, directory) = (table.cluster.zk(), table.znode(server, directory));
+    zk.children(&directory).iter().for_each(|child| zk.delete_recursively(&format!("{directory}/{child}")));
+    table.attach(server);
+}
+
+/// Gives r2 code 231, and follows the plan that makes its parts visible.
+fn load_unexpected_parts(table: &mut Subject<'_>, operator: &Operator) {
+    empty_directory(table, 1, "parts");
+    table.insert(0, ODD, 2);
+    let plan =
+        table.explained(operator, |shard| has_sql(shard, "DROP REPLICA 'r2'") && !has_sql(shard, "RESTORE"));
+    carry_out(table.cluster, &plan);
 }
 
 fn unexpected_parts(cluster: &Cluster, operator: &Operator, name: &str) {
     let mut table = Subject::on(cluster, 0..2, name, NO_MERGES);
-    table.detach(1);
-    let parts = table.znode(1, "parts");
-    for part in cluster.zk().children(&parts) {
-        cluster.zk().delete_recursively(&format!("{parts}/{part}"));
-    }
-    table.attach(1);
-    table.insert(0, ODD, 2);
-    table.repair(operator, |shard| has_sql(shard, "DROP REPLICA 'r2'") && has_sql(shard, "FREEZE"));
+    load_unexpected_parts(&mut table, operator);
+    table.repair(operator, |shard| has_sql(shard, "RESTORE REPLICA") && has_sql(shard, "FREEZE"));
+
+    // r2 has a row that r1 knows nothing of.
+    let mut table = Subject::on(cluster, 0..2, &format!("{name}_alone"), NO_MERGES);
+    table.sql(0, "SYSTEM STOP FETCHES @");
+    table.insert(1, EVEN, 1);
+    table.wait_shown(0, "replication_queue", "type = 'GET_PART'");
+    empty_directory(&table, 0, "queue");
+    cluster.wait_healthy(0, &table.name);
+    load_unexpected_parts(&mut table, operator);
+    let plan = table.explained(operator, |shard| has_sql(&accepted(shard), "RESTORE REPLICA"));
+    assert_only_advice(&plan);
+    assert!(plan.to_string().contains("gives up 1 row, in 0_1_1_0"), "{plan:#}");
+    assert_eq!(table.sql(1, "SELECT count() FROM @"), "3");
 }

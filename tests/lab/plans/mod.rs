@@ -45,6 +45,17 @@ fn says(shard: &Value, words: &str) -> bool {
     diagnosis.iter().any(|line| line.as_str().is_some_and(|line| line.contains(words)))
 }
 
+/// The steps of the plan's one decision, as a plan: what a person who accepts it goes on to do.
+#[track_caller]
+fn accepted(shard: &Value) -> Value {
+    let decisions: Vec<_> = steps(shard).iter().filter(|step| step["kind"] == "confirm").collect();
+    assert!(
+        decisions.len() == 1 && decisions[0]["risk"].is_string(),
+        "not one decision with its risk: {shard:#}"
+    );
+    serde_json::json!({"steps": decisions[0]["then"]})
+}
+
 #[track_caller]
 fn assert_only_advice(shard: &Value) {
     let is_advice = |step: &Value| ["sql", "wait_until", "znode"].iter().all(|field| step[*field].is_null());

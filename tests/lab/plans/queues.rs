@@ -1,10 +1,10 @@
 //! Tables whose replicas all take writes, and the text that an operator pastes.
 
 use xtask::Version::{V18_16, V25_8};
-use xtask::{Cluster, Operator, Outcome, Reading, bound_command, tools, wait_for_value};
+use xtask::{Cluster, Operator, Outcome, Reading, bound_command, carry_out, tools, wait_for_value};
 
 use super::subject::{EVEN, Subject};
-use super::{has_sql, operator, runs, says, steps};
+use super::{accepted, assert_only_advice, has_sql, operator, runs, says, steps};
 
 #[test]
 fn stalled_tables_get_going_and_printed_commands_work() {
@@ -19,6 +19,13 @@ fn stalled_tables_get_going_and_printed_commands_work() {
         table.sql(1, "SYSTEM STOP FETCHES @");
         table.sql(0, "OPTIMIZE TABLE @ PARTITION 0 FINAL");
         table.insert(0, EVEN, 1);
+        for stopped in ["merges and mutations", "fetches"] {
+            table.wait_shown(
+                1,
+                "replication_queue",
+                &format!("postpone_reason LIKE '%{stopped} are cancelled%'"),
+            );
+        }
         table.repair(&operator, |shard| has_sql(shard, "START MERGES") && has_sql(shard, "START FETCHES"));
     }
     for name in runs("leaderless") {
@@ -29,7 +36,11 @@ fn stalled_tables_get_going_and_printed_commands_work() {
     for name in runs("mutated") {
         let mut table = Subject::new(&cluster, &name, "");
         table.sql(0, "ALTER TABLE @ UPDATE b = toString(throwIf(a > 0)) WHERE 1");
-        table.repair(&operator, |shard| has_sql(shard, "KILL MUTATION"));
+        table.wait_shown(0, "mutations", "latest_fail_reason != ''");
+        let plan = table.explained(&operator, |shard| has_sql(&accepted(shard), "KILL MUTATION"));
+        assert_only_advice(&plan);
+        carry_out(&cluster, &accepted(&plan));
+        table.assert_recovered(&format!("{plan:#}"));
         cluster.wait_until(1, &format!("SELECT count() = 0 FROM system.mutations WHERE table = '{name}'"));
     }
     for name in runs("it's `a` $(exit 1) \"table\" & *") {
@@ -65,7 +76,7 @@ fn paste(cluster: &Cluster, text: &str) {
         let is_on =
             |url: String| [':', ','].iter().any(|end| label.starts_with(&format!("SQL on {url}{end}")));
         if let Some(server) = cluster.servers.iter().position(|server| is_on(server.url())) {
-            if label.ends_with("until it returns 1:") {
+            if label.ends_with("it returns 1:") {
                 cluster.wait_until(server, command);
             } else {
                 cluster.sql(server, command);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde_json::Value;
-use xtask::{Cluster, Operator, SHORT_LOG, carry_out, wait_for, wait_for_ok};
+use xtask::{Cluster, Operator, SHORT_LOG, carry_out, wait_for};
 
 use super::NO_MERGES;
 
@@ -96,14 +96,21 @@ impl<'a> Subject<'a> {
         table
     }
 
-    /// Asks until the one shard's explanation is as expected: servers take a moment to show a fault.
+    /// Waits until the server shows something of this table in a system table.
+    #[track_caller]
+    pub fn wait_shown(&self, server: usize, system_table: &str, condition: &str) {
+        let name = self.name.replace('\'', "\\'");
+        let query =
+            format!("SELECT count() > 0 FROM system.{system_table} WHERE table = '{name}' AND {condition}");
+        self.cluster.wait_until(server, &query);
+    }
+
+    /// The one shard's explanation. It is asked for once, as an operator would, so the fault must be there by now.
     #[track_caller]
     pub fn explained(&self, operator: &Operator, is_expected: impl Fn(&Value) -> bool) -> Value {
-        wait_for_ok(&format!("the expected explanation of {}", self.name), || {
-            let outcome = operator.run(&["explain", &self.quoted, "--format", "json"]);
-            let shard = (outcome.code == 0).then(|| outcome.json()["shards"][0].take());
-            shard.filter(&is_expected).ok_or(outcome)
-        })
+        let shard = operator.explain(&self.quoted)["shards"][0].take();
+        assert!(is_expected(&shard), "not the expected explanation of {}: {shard:#}", self.name);
+        shard
     }
 
     /// Carries out the plan, and checks that every replica is well and has exactly the right rows.

@@ -43,6 +43,9 @@ fn shared_objects_outlive_every_plan() {
     let plant =
         |name: &String| (Subject::new(&cluster, name, &settings), cluster.plant_lock(name, "7_5_5_0", "r1"));
     let stale: Vec<_> = runs("stale").iter().map(plant).collect();
+    for (table, _) in &stale {
+        operator.expect("ClickHouseZeroCopyStaleLocks", "part_gone", &[("table", &table.name)]);
+    }
     assert_only_advice(&stale[0].0.explained(&operator, |shard| says(shard, "1 stale lock")));
     operator.cluster_config()["zero_copy"]["exclusive_root"] = true.into();
     for (mut table, lock) in stale {

@@ -5,7 +5,8 @@ use serde_json::Value;
 use crate::cluster::Cluster;
 use crate::files::OrPanic;
 
-/// Takes the JSON of `explain`, or one of its `shards`, or one step. Advice and manual steps are passed over.
+/// Takes the JSON of `explain`, or one of its `shards`, or one step. Manual steps and decisions are passed over,
+/// as a script would.
 #[track_caller]
 pub fn carry_out(cluster: &Cluster, plan: &Value) {
     if let Some(parts) = plan["shards"].as_array().or(plan["steps"].as_array()) {

@@ -1,23 +1,39 @@
-//! A step as commands to paste. A name is quoted for the client first, and then for the shell.
+//! A change of one znode, and the commands that make it. A name is quoted for the client first, then for the shell.
 
-use super::model::{Step, ZnodeChange, ZnodeOp};
+use serde::Serialize;
+
 use crate::text::{literal, shell_word};
 
-impl Step {
-    /// Each way to carry the step out, as a label and one line. Advice has none.
-    pub fn commands(&self) -> Vec<(String, String)> {
-        let node = self.node.as_deref().unwrap_or_default();
-        match (&self.sql, &self.wait_until, &self.znode) {
-            (Some(sql), ..) => vec![(format!("SQL on {node}"), format!("{sql};"))],
-            (_, Some(query), _) => vec![(format!("SQL on {node}, until it returns 1"), format!("{query};"))],
-            (.., Some(change)) => change.commands(),
-            _ => Vec::new(),
-        }
-    }
+#[derive(Clone, Debug, Serialize)]
+pub struct ZnodeChange {
+    #[serde(flatten)]
+    pub op: ZnodeOp,
+    /// As ClickHouse sees it, so without the chroot.
+    pub path: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chroot: Option<String>,
+    /// `host:port` of a member, if any is configured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub member: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum ZnodeOp {
+    /// An empty, persistent znode.
+    Create,
+    Set {
+        value: String,
+        version: i32,
+    },
+    Delete {
+        version: i32,
+    },
 }
 
 impl ZnodeChange {
-    fn commands(&self) -> Vec<(String, String)> {
+    /// A label and one line for each client.
+    pub fn commands(&self) -> Vec<(String, String)> {
         let path =
             format!("{}{}", self.chroot.as_deref().unwrap_or_default().trim_end_matches('/'), self.path);
         let place = match (&self.member, &self.chroot) {
