@@ -64,10 +64,9 @@ impl AlertmanagerBuilder {
         }
         let tls = self.web_config.is_some_and(|web| web["tls_server_config"].is_object());
         let process = Process::spawn("Alertmanager", command, home.join("log"));
-        let alertmanager =
-            Alertmanager { port, url: loopback_url(tls, port), webhook, http: self.http, process, _dir: dir };
-        alertmanager.wait_up();
-        alertmanager
+        let url = loopback_url(tls, port);
+        process.wait_first_start(|| self.http.get_text(&format!("{url}/-/ready")));
+        Alertmanager { port, url, webhook, http: self.http, process, _dir: dir }
     }
 }
 
@@ -90,10 +89,6 @@ impl Alertmanager {
     /// Groups by cluster and alert name, and notifies the webhook within a second or two.
     pub fn launch() -> Self {
         Self::builder().start()
-    }
-
-    pub fn wait_up(&self) {
-        self.wait_until_ready(|| self.http.get_text(&format!("{}/-/ready", self.url)));
     }
 
     /// Every alert that has not ended: `labels`, `annotations`, `startsAt`, `endsAt` and so on.

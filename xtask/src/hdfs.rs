@@ -41,16 +41,17 @@ impl Hdfs {
         let namenode = spawn("NameNode", "server.namenode.NameNode");
         let datanode = spawn("DataNode", "server.datanode.DataNode");
         let hdfs = Self { rpc_port, http_port, url: loopback_url(false, http_port), namenode, datanode, dir };
-        hdfs.wait_up();
+        hdfs.wait_first_start();
         hdfs.namenode.wait_until_ready(|| hdfs.webhdfs("PUT", Self::PATH, "op=MKDIRS"));
         hdfs.set_permission(Self::PATH, "777");
         hdfs
     }
 
     /// Waits until the NameNode knows the DataNode.
-    pub fn wait_up(&self) {
+    fn wait_first_start(&self) {
         let url = format!("{}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState", self.url);
-        self.datanode.wait_until_ready(|| {
+        self.namenode.wait_first_start(|| Http::new().get_json(&url));
+        self.datanode.wait_first_start(|| {
             self.namenode.assert_running();
             let state = Http::new().get_json(&url)?;
             if state["beans"][0]["NumLiveDataNodes"] == 1 { Ok(()) } else { Err(state.to_string()) }

@@ -73,21 +73,21 @@ impl Minio {
             process: Process::spawn("MinIO", command, dir.path().join("log")),
             _dir: dir,
         };
-        minio.wait_up();
+        minio.wait_first_start(|| minio.health());
         let create = minio.bucket.create_bucket(&minio.credentials).sign(SIGNED_FOR);
         minio.wait_until_ready(|| minio.http.request("PUT", create.as_str(), b"")?.success());
         minio
     }
 
-    pub fn wait_up(&self) {
-        self.wait_until_ready(|| self.http.get_text(&format!("{}/minio/health/cluster", self.url)));
+    fn health(&self) -> Result<String, String> {
+        self.http.get_text(&format!("{}/minio/health/cluster", self.url))
     }
 
     /// Kills it if it runs, starts it and waits for it.
     pub fn restart(&self) {
         self.kill();
         self.start();
-        self.wait_up();
+        self.wait_until_ready(|| self.health());
     }
 
     /// Any secret but `SECRET_KEY` locks out ClickHouse, replwatch and this client.

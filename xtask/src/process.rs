@@ -6,7 +6,7 @@
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -19,7 +19,7 @@ use nix::unistd::Pid;
 use crate::files::OrPanic;
 use crate::runtime::locked;
 use crate::tools;
-use crate::wait::{wait_for_ok, wait_for_value};
+use crate::wait::{try_patiently, wait_for_ok, wait_for_value};
 
 const TAIL_LINES: usize = 25;
 
@@ -128,10 +128,40 @@ impl Process {
         })
     }
 
+    /// Like `wait_until_ready`, but a server that ends or stalls is started once more. Only for the first start
+    /// of a lab server: a later failure, or one of replwatch, may be the very thing that a test should find.
+    pub(crate) fn wait_first_start<T, E: Display>(&self, mut probe: impl FnMut() -> Result<T, E>) {
+        let early_exit = try_patiently(|| match self.exit_status() {
+            Some(status) => Ok(Some(status)),
+            None => probe().map(|_| None),
+        });
+        let reason = match early_exit {
+            Ok(None) => return,
+            Ok(Some(status)) => status.to_string(),
+            Err(error) => format!("not ready in time: {error}"),
+        };
+        self.kill();
+        let notice = format!("{} failed to start ({reason}), and is started once more.\n", self.name);
+        // The test harness would hide `eprintln!` if the test passes.
+        let _ = io::stderr().write_all([notice, self.log_tail()].concat().as_bytes());
+        self.start();
+        self.wait_until_ready(probe);
+    }
+
     pub(crate) fn assert_running(&self) {
         if let Some(status) = self.exit_status() {
             panic!("{} is not running ({status})", self.name);
         }
+    }
+
+    fn log_tail(&self) -> String {
+        let log = self.log();
+        let lines: Vec<&str> = log.lines().filter(|line| !is_stack_frame(line)).collect();
+        let mut tail = format!("---- end of the log of {} ----\n", self.name);
+        for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
+            tail += &format!("{line:.400}\n");
+        }
+        tail
     }
 
     fn signal(&self, signal: Signal) {
@@ -145,12 +175,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         if thread::panicking() {
-            let log = self.log();
-            let lines: Vec<&str> = log.lines().filter(|line| !is_stack_frame(line)).collect();
-            eprintln!("---- end of the log of {} ----", self.name);
-            for line in &lines[lines.len().saturating_sub(TAIL_LINES)..] {
-                eprintln!("{line:.400}");
-            }
+            eprint!("{}", self.log_tail());
         }
     }
 }
@@ -164,4 +189,33 @@ fn launch(name: &str, command: &Arc<Mutex<Command>>) -> Child {
     let (answer, child) = mpsc::channel();
     SPAWNER.send((Arc::clone(command), answer)).or_panic("reach the spawning thread");
     child.recv().or_panic("hear from the spawning thread").or_panic(format_args!("start {name}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+    use crate::files::temp_dir;
+
+    /// Whether a server that fails so many times comes up, and how often it is started.
+    fn first_start(failures: usize) -> (bool, usize) {
+        let dir = temp_dir();
+        let script = format!(
+            "echo started; [ $(grep -c started log) -gt {failures} ] || exit 1; echo ready; exec sleep 600"
+        );
+        let mut command = bound_command("sh");
+        command.arg("-c").arg(script).current_dir(dir.path());
+        let server = Process::spawn("A script that fails on purpose", command, dir.path().join("log"));
+        let probe = || if server.log().contains("ready") { Ok(()) } else { Err("it is not ready") };
+        let came_up = catch_unwind(AssertUnwindSafe(|| server.wait_first_start(probe))).is_ok();
+        (came_up, server.log().matches("started").count())
+    }
+
+    #[test]
+    fn a_server_that_fails_to_start_gets_one_more_start() {
+        assert_eq!(first_start(0), (true, 1));
+        assert_eq!(first_start(1), (true, 2));
+        assert_eq!(first_start(2), (false, 2));
+    }
 }

@@ -69,7 +69,7 @@ impl PrometheusBuilder {
             .arg(format!("--web.local-assets={}/", assets.display()));
         let process = Process::spawn("Prometheus", command, home.join("log"));
         let url = loopback_url(false, port);
-        process.wait_until_ready(|| Http::new().get_text(&format!("{url}/-/ready")));
+        process.wait_first_start(|| Http::new().get_text(&format!("{url}/-/ready")));
         Prometheus { url, process, _dir: dir }
     }
 }

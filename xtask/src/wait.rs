@@ -9,18 +9,25 @@ pub const PATIENCE: Duration = Duration::from_secs(150);
 
 const PAUSE: Duration = Duration::from_millis(100);
 
-/// Repeats `attempt` until it succeeds. The panic quotes its last error.
-#[track_caller]
-pub fn wait_for_ok<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+/// Repeats `attempt` until it succeeds, or returns its last error once the patience is spent.
+pub(crate) fn try_patiently<T, E>(mut attempt: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     // A shorter one makes a test that is being debugged fail sooner.
     let seconds = std::env::var("LAB_PATIENCE_SECONDS").ok().and_then(|seconds| seconds.parse().ok());
     let (start, patience) = (Instant::now(), seconds.map_or(PATIENCE, Duration::from_secs));
     loop {
         match attempt() {
-            Ok(value) => return value,
-            Err(error) if start.elapsed() > patience => panic!("timed out waiting for {what}: {error}"),
-            Err(_) => thread::sleep(PAUSE),
+            Err(_) if start.elapsed() <= patience => thread::sleep(PAUSE),
+            outcome => return outcome,
         }
+    }
+}
+
+/// Repeats `attempt` until it succeeds. The panic quotes its last error.
+#[track_caller]
+pub fn wait_for_ok<T, E: Display>(what: &str, attempt: impl FnMut() -> Result<T, E>) -> T {
+    match try_patiently(attempt) {
+        Ok(value) => value,
+        Err(error) => panic!("timed out waiting for {what}: {error}"),
     }
 }
 

@@ -64,7 +64,7 @@ impl Ensemble {
         let members: Vec<Member> = (1..=options.members)
             .map(|id| Member::spawn(id, &dir.path().join(id.to_string()), &shared, tls))
             .collect();
-        members.iter().for_each(Member::wait_serving);
+        members.iter().for_each(|member| member.wait_first_start(|| member.serving_role()));
 
         let hosts = members.iter().map(Member::address).collect::<Vec<_>>().join(",");
         let chroot = options.chroot.as_deref().unwrap_or_default();
@@ -149,7 +149,11 @@ impl Member {
     }
 
     pub fn wait_serving(&self) {
-        self.wait_until_ready(|| self.role().ok_or("it does not serve"));
+        self.wait_until_ready(|| self.serving_role());
+    }
+
+    fn serving_role(&self) -> Result<String, &'static str> {
+        self.role().ok_or("it does not serve")
     }
 }
 

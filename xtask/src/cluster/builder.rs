@@ -168,7 +168,7 @@ impl ClusterBuilder {
         };
         let servers: Vec<Server> = self.servers.iter().enumerate().map(spawn).collect();
         for server in &servers {
-            server.wait_up();
+            server.wait_first_start(|| server.ping());
             server.sql("CREATE DATABASE d");
         }
         Cluster { servers, ensemble, certificates, second_ensemble, minio, last_key: AtomicU64::new(0) }

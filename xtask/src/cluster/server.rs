@@ -139,8 +139,12 @@ impl Server {
         Ok(reply.success()?.trim().to_owned())
     }
 
+    pub(super) fn ping(&self) -> Result<String, String> {
+        self.try_sql("SELECT 1")
+    }
+
     pub fn wait_up(&self) {
-        self.wait_until_ready(|| self.try_sql("SELECT 1"));
+        self.wait_until_ready(|| self.ping());
     }
 
     /// Kills it if it runs, starts it and waits until it answers.
