@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 
+use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::files::{OrPanic, temp_dir, write_file};
-use crate::http::{Http, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::operator::{Labels, has_labels};
 use crate::ports::free_port;
 use crate::process::Process;
@@ -19,7 +20,7 @@ pub struct Alertmanager {
     pub port: u16,
     pub url: String,
     pub webhook: Webhook,
-    http: Http,
+    http: Client,
     process: Process,
     _dir: TempDir,
 }
@@ -29,7 +30,7 @@ pub struct Alertmanager {
 pub struct AlertmanagerBuilder {
     config: Option<String>,
     web_config: Option<Value>,
-    http: Http,
+    http: Option<Client>,
 }
 
 impl AlertmanagerBuilder {
@@ -40,9 +41,9 @@ impl AlertmanagerBuilder {
     }
 
     /// A web config (`tls_server_config`, `basic_auth_users`), and a client that it lets in.
-    pub fn web_config(mut self, config: Value, client: Http) -> Self {
+    pub fn web_config(mut self, config: Value, client: Client) -> Self {
         self.web_config = Some(config);
-        self.http = client;
+        self.http = Some(client);
         self
     }
 
@@ -64,9 +65,9 @@ impl AlertmanagerBuilder {
         }
         let tls = self.web_config.is_some_and(|web| web["tls_server_config"].is_object());
         let process = Process::spawn("Alertmanager", command, home.join("log"));
-        let url = loopback_url(tls, port);
-        process.wait_first_start(|| self.http.get_text(&format!("{url}/-/ready")));
-        Alertmanager { port, url, webhook, http: self.http, process, _dir: dir }
+        let (url, http) = (loopback_url(tls, port), self.http.unwrap_or_else(|| HTTP.clone()));
+        process.wait_first_start(|| http.get(format!("{url}/-/ready")).fetch_text());
+        Alertmanager { port, url, webhook, http, process, _dir: dir }
     }
 }
 
@@ -94,8 +95,8 @@ impl Alertmanager {
     /// Every alert that has not ended: `labels`, `annotations`, `startsAt`, `endsAt` and so on.
     #[track_caller]
     pub fn alerts(&self) -> Vec<Value> {
-        let alerts = self.http.get_json(&format!("{}/api/v2/alerts", self.url)).or_panic("list the alerts");
-        serde_json::from_value(alerts).or_panic("read the alerts")
+        let alerts = self.http.get(format!("{}/api/v2/alerts", self.url)).fetch_json();
+        serde_json::from_value(alerts.or_panic("list the alerts")).or_panic("read the alerts")
     }
 
     #[track_caller]

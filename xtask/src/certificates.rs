@@ -6,10 +6,13 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
+use reqwest::blocking::ClientBuilder;
+use reqwest::{Certificate, Identity};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::files::{OrPanic, temp_dir, write_file};
+use crate::files::{OrPanic, read_file, temp_dir, write_file};
+use crate::http::client_builder;
 
 #[derive(Clone, Debug)]
 pub struct KeyFiles {
@@ -34,6 +37,18 @@ impl Certificates {
     /// The `tls:` section of a replwatch config that trusts the CA and shows the client certificate.
     pub fn tls_config(&self) -> Value {
         json!({"ca_file": self.ca, "cert_file": self.client.cert, "key_file": self.client.key})
+    }
+
+    /// An HTTP client that trusts only the CA.
+    pub fn trusting_client(&self) -> ClientBuilder {
+        let ca = Certificate::from_pem(&read_file(&self.ca)).or_panic("parse the CA");
+        client_builder().tls_certs_only([ca])
+    }
+
+    /// An HTTP client that trusts only the CA, and shows the client certificate.
+    pub fn certified_client(&self) -> ClientBuilder {
+        let pem = [read_file(&self.client.key), read_file(&self.client.cert)].concat();
+        self.trusting_client().identity(Identity::from_pem(&pem).or_panic("parse the client certificate"))
     }
 
     fn try_generate() -> Result<Self, rcgen::Error> {

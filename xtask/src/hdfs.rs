@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::files::{OrPanic, create_dir, temp_dir, write_file};
-use crate::http::{Http, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::ports::free_port;
 use crate::process::Process;
 use crate::tools;
@@ -42,7 +42,7 @@ impl Hdfs {
         let datanode = spawn("DataNode", "server.datanode.DataNode");
         let hdfs = Self { rpc_port, http_port, url: loopback_url(false, http_port), namenode, datanode, dir };
         hdfs.wait_first_start();
-        hdfs.namenode.wait_until_ready(|| hdfs.webhdfs("PUT", Self::PATH, "op=MKDIRS"));
+        hdfs.namenode.wait_until_ready(|| hdfs.put_as_superuser(Self::PATH, "op=MKDIRS"));
         hdfs.set_permission(Self::PATH, "777");
         hdfs
     }
@@ -50,10 +50,10 @@ impl Hdfs {
     /// Waits until the NameNode knows the DataNode.
     fn wait_first_start(&self) {
         let url = format!("{}/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState", self.url);
-        self.namenode.wait_first_start(|| Http::new().get_json(&url));
+        self.namenode.wait_first_start(|| HTTP.get(&url).fetch_json());
         self.datanode.wait_first_start(|| {
             self.namenode.assert_running();
-            let state = Http::new().get_json(&url)?;
+            let state = HTTP.get(&url).fetch_json()?;
             if state["beans"][0]["NumLiveDataNodes"] == 1 { Ok(()) } else { Err(state.to_string()) }
         });
     }
@@ -81,14 +81,13 @@ impl Hdfs {
 
     /// `mode` is octal, such as `700`.
     pub fn set_permission(&self, path: &str, mode: &str) {
-        self.webhdfs("PUT", path, &format!("op=SETPERMISSION&permission={mode}"))
+        self.put_as_superuser(path, &format!("op=SETPERMISSION&permission={mode}"))
             .or_panic(format_args!("set the permission of {path}"));
     }
 
-    /// Any WebHDFS call, as the superuser: `webhdfs("DELETE", path, "op=DELETE")`.
-    pub fn webhdfs(&self, method: &str, path: &str, query: &str) -> Result<String, String> {
+    fn put_as_superuser(&self, path: &str, query: &str) -> Result<String, String> {
         let url = format!("{}/webhdfs/v1{path}?{query}&user.name={}", self.url, Self::SUPERUSER);
-        Http::new().request(method, &url, b"")?.success()
+        HTTP.put(url).body("").fetch_text()
     }
 }
 

@@ -1,147 +1,54 @@
-//! A blocking HTTP client for which an error status is a reply like any other.
+//! The lab's HTTP clients. They block, so async code calls them in `spawn_blocking` or `block_in_place`.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::LazyLock;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
+use reqwest::redirect::Policy;
 use serde_json::Value;
-use ureq::Agent;
-use ureq::http::{HeaderMap, Request};
-use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
-use crate::certificates::Certificates;
-use crate::files::{OrPanic, read_file};
+use crate::files::OrPanic;
 use crate::wait::PATIENCE;
 
-/// Follows no redirect, uses no proxy and keeps no connection.
-#[derive(Clone)]
-pub struct Http {
-    timeout: Duration,
-    roots: RootCerts,
-    identity: Option<ClientCert>,
-    headers: Vec<(String, String)>,
+/// For plain HTTP. It is shared because each client starts a thread.
+pub static HTTP: LazyLock<Client> = LazyLock::new(|| client_builder().build().or_panic("build a client"));
+
+pub(crate) fn client_builder() -> ClientBuilder {
+    Client::builder()
+        .no_proxy()
+        .redirect(Policy::none())
+        .timeout(PATIENCE)
+        // Tests kill servers, so a kept connection could be dead by the next request.
+        .pool_max_idle_per_host(0)
+        // Only the lab's own CA is ever trusted, so the system's need not be loaded.
+        .tls_certs_only([])
 }
 
-#[derive(Debug)]
-pub struct Reply {
-    pub status: u16,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
+/// Sends a request that should get a 2xx reply. The error of any other quotes its body, which says why.
+pub trait Fetch: Sized {
+    fn fetch_text(self) -> Result<String, String>;
 
-impl Default for Http {
-    fn default() -> Self {
-        Self { timeout: PATIENCE, roots: RootCerts::PlatformVerifier, identity: None, headers: Vec::new() }
-    }
-}
-
-impl Http {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.timeout = timeout;
-        self
-    }
-
-    pub fn trusting(mut self, certificates: &Certificates) -> Self {
-        let ca = Certificate::from_pem(&read_file(&certificates.ca)).or_panic("parse the CA");
-        self.roots = RootCerts::new_with_certs(&[ca]);
-        self
-    }
-
-    pub fn client_certificate(mut self, certificates: &Certificates) -> Self {
-        let cert =
-            Certificate::from_pem(&read_file(&certificates.client.cert)).or_panic("parse a certificate");
-        let key = PrivateKey::from_pem(&read_file(&certificates.client.key)).or_panic("parse a key");
-        self.identity = Some(ClientCert::new_with_certs(&[cert], key));
-        self
-    }
-
-    pub fn header(mut self, name: &str, value: &str) -> Self {
-        self.headers.push((name.to_owned(), value.to_owned()));
-        self
-    }
-
-    pub fn basic_auth(self, user: &str, password: &str) -> Self {
-        self.header("Authorization", &format!("Basic {}", STANDARD.encode(format!("{user}:{password}"))))
-    }
-
-    pub fn get(&self, url: &str) -> Result<Reply, String> {
-        self.request("GET", url, b"")
-    }
-
-    pub fn request(&self, method: &str, url: &str, body: &[u8]) -> Result<Reply, String> {
-        self.exchange(method, url, body).map_err(|error| format!("{method} {url}: {error}"))
-    }
-
-    /// The body of a 2xx reply; anything else is an error.
-    pub fn get_text(&self, url: &str) -> Result<String, String> {
-        self.get(url)?.success()
-    }
-
-    pub fn get_json(&self, url: &str) -> Result<Value, String> {
-        let text = self.get_text(url)?;
-        serde_json::from_str(&text).map_err(|error| format!("GET {url}: {error} in {text:.300}"))
-    }
-
-    fn exchange(&self, method: &str, url: &str, body: &[u8]) -> Result<Reply, ureq::Error> {
-        let mut request = Request::builder().method(method).uri(url);
-        for (name, value) in &self.headers {
-            request = request.header(name, value);
-        }
-        let response = match method {
-            "POST" | "PUT" => self.agent().run(request.body(body)?)?,
-            _ => self.agent().run(request.body(())?)?,
-        };
-        let (head, body) = response.into_parts();
-        let body = body.into_with_config().limit(u64::MAX).read_to_vec()?;
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
-    }
-
-    fn agent(&self) -> Agent {
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-            .root_certs(self.roots.clone())
-            .client_cert(self.identity.clone())
-            .build();
-        Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .proxy(None)
-            .timeout_global(Some(self.timeout))
-            .tls_config(tls)
-            .build()
-            .new_agent()
+    fn fetch_json(self) -> Result<Value, String> {
+        let text = self.fetch_text()?;
+        serde_json::from_str(&text).map_err(|error| format!("{error} in {text:.300}"))
     }
 }
 
-impl Reply {
-    pub fn text(&self) -> String {
-        String::from_utf8_lossy(&self.body).into_owned()
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-
-    /// The body if the status is 2xx, else the status and the body as an error.
-    pub fn success(&self) -> Result<String, String> {
-        match self.status {
-            200..300 => Ok(self.text()),
-            status => Err(format!("HTTP {status}: {}", self.text().trim_end())),
+impl Fetch for RequestBuilder {
+    fn fetch_text(self) -> Result<String, String> {
+        let reply = self.send().map_err(with_causes)?;
+        let status = reply.status();
+        let text = reply.text().map_err(with_causes)?;
+        if status.is_success() {
+            Ok(text)
+        } else {
+            Err(format!("HTTP {}: {}", status.as_u16(), text.trim_end()))
         }
     }
 }
 
-/// Percent-encodes a value for a query string.
-pub(crate) fn encode(value: &str) -> String {
-    let escape = |byte: u8| {
-        if byte.is_ascii_alphanumeric() { char::from(byte).to_string() } else { format!("%{byte:02X}") }
-    };
-    value.bytes().map(escape).collect()
+/// By itself, the error says only "error sending request".
+fn with_causes(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::new(error))
 }
 
 pub(crate) fn loopback_url(tls: bool, port: u16) -> String {

@@ -20,6 +20,7 @@ mod proxy;
 mod runtime;
 pub mod tools;
 mod wait;
+mod web_server;
 mod webhook;
 mod wire;
 mod znodes;
@@ -34,7 +35,7 @@ pub use cluster::{
 };
 pub use files::{temp_dir, workspace_root, write_file};
 pub use hdfs::Hdfs;
-pub use http::{Http, Reply};
+pub use http::{Fetch, HTTP};
 pub use minio::{Minio, S3Object};
 pub use operator::{
     Daemon, Labels, Metrics, Operator, Outcome, Reading, Report, Sample, carry_out, has_labels,
@@ -43,7 +44,9 @@ pub use ports::free_port;
 pub use process::{Process, bound_command};
 pub use prometheus::{Prometheus, PrometheusBuilder};
 pub use proxy::{Fault, Proxy};
+pub use reqwest;
 pub use wait::{PATIENCE, wait_for, wait_for_ok, wait_for_value, wait_for_with};
+pub use web_server::WebServer;
 pub use webhook::Webhook;
 pub use znodes::{Stat, Znodes};
 pub use zookeeper::{Ensemble, EnsembleOptions, Member};

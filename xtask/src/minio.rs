@@ -3,6 +3,8 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use reqwest::Method;
+use reqwest::blocking::Client;
 use rusty_s3::actions::ListObjectsV2;
 use rusty_s3::{Bucket, Credentials, S3Action, UrlStyle};
 use serde_json::{Value, json};
@@ -10,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::certificates::Certificates;
 use crate::files::{OrPanic, read_file, temp_dir, write_file};
-use crate::http::{Http, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::ports::free_port;
 use crate::process::{Process, bound_command};
 use crate::tools;
@@ -22,7 +24,7 @@ pub struct Minio {
     pub port: u16,
     pub url: String,
     tls_config: Option<Value>,
-    http: Http,
+    http: Client,
     bucket: Bucket,
     credentials: Credentials,
     process: Process,
@@ -47,12 +49,12 @@ impl Minio {
     pub fn launch(tls: Option<&Certificates>) -> Self {
         let (dir, port) = (temp_dir(), free_port());
         let certs_dir = dir.path().join("certs");
-        let mut http = Http::new();
+        let mut http = HTTP.clone();
         if let Some(certificates) = tls {
             write_file(certs_dir.join("public.crt"), read_file(&certificates.server.cert));
             write_file(certs_dir.join("private.key"), read_file(&certificates.server.key));
             write_file(certs_dir.join("CAs/ca.crt"), read_file(&certificates.ca));
-            http = http.trusting(certificates);
+            http = certificates.trusting_client().build().or_panic("build a client");
         }
         let mut command = bound_command(tools::minio());
         command
@@ -75,12 +77,12 @@ impl Minio {
         };
         minio.wait_first_start(|| minio.health());
         let create = minio.bucket.create_bucket(&minio.credentials).sign(SIGNED_FOR);
-        minio.wait_until_ready(|| minio.http.request("PUT", create.as_str(), b"")?.success());
+        minio.wait_until_ready(|| minio.http.put(create.as_str()).body("").fetch_text());
         minio
     }
 
     fn health(&self) -> Result<String, String> {
-        self.http.get_text(&format!("{}/minio/health/cluster", self.url))
+        self.http.get(format!("{}/minio/health/cluster", self.url)).fetch_text()
     }
 
     /// Kills it if it runs, starts it and waits for it.
@@ -124,7 +126,7 @@ impl Minio {
         let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
         action.with_prefix(prefix);
         loop {
-            let xml = self.send("GET", &action, b"");
+            let xml = self.send(Method::GET, &action, b"");
             let page = ListObjectsV2::parse_response(&xml).or_panic("parse a listing");
             let entries = page.contents.into_iter();
             objects.extend(entries.map(|entry| S3Object { key: entry.key, size: entry.size.unwrap_or(0) }));
@@ -139,15 +141,15 @@ impl Minio {
     pub fn first_page(&self, prefix: &str) -> String {
         let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
         action.with_prefix(prefix);
-        self.send("GET", &action, b"")
+        self.send(Method::GET, &action, b"")
     }
 
     pub fn put(&self, key: &str, content: &[u8]) {
-        self.send("PUT", &self.bucket.put_object(Some(&self.credentials), key), content);
+        self.send(Method::PUT, &self.bucket.put_object(Some(&self.credentials), key), content);
     }
 
     pub fn delete(&self, key: &str) {
-        self.send("DELETE", &self.bucket.delete_object(Some(&self.credentials), key), b"");
+        self.send(Method::DELETE, &self.bucket.delete_object(Some(&self.credentials), key), b"");
     }
 
     /// Enables or suspends the bucket's versioning.
@@ -157,12 +159,12 @@ impl Minio {
         action.query_mut().insert("versioning", "");
         let status = if enabled { "Enabled" } else { "Suspended" };
         let body = format!("<VersioningConfiguration><Status>{status}</Status></VersioningConfiguration>");
-        self.send("PUT", &action, body.as_bytes());
+        self.send(Method::PUT, &action, body.as_bytes());
     }
 
-    fn send<'a>(&self, method: &str, action: &impl S3Action<'a>, body: &[u8]) -> String {
+    fn send<'a>(&self, method: Method, action: &impl S3Action<'a>, body: &[u8]) -> String {
         let url = action.sign(SIGNED_FOR);
-        let reply = self.http.request(method, url.as_str(), body).and_then(|reply| reply.success());
+        let reply = self.http.request(method.clone(), url.as_str()).body(body.to_vec()).fetch_text();
         reply.or_panic(format_args!("{method} {}", url.path()))
     }
 }

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::alertmanager::Alertmanager;
 use crate::files::{OrPanic, temp_dir, write_file};
-use crate::http::{Http, encode, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::operator::Sample;
 use crate::ports::free_port;
 use crate::process::{Process, bound_command};
@@ -69,7 +69,7 @@ impl PrometheusBuilder {
             .arg(format!("--web.local-assets={}/", assets.display()));
         let process = Process::spawn("Prometheus", command, home.join("log"));
         let url = loopback_url(false, port);
-        process.wait_first_start(|| Http::new().get_text(&format!("{url}/-/ready")));
+        process.wait_first_start(|| HTTP.get(format!("{url}/-/ready")).fetch_text());
         Prometheus { url, process, _dir: dir }
     }
 }
@@ -82,8 +82,8 @@ impl Prometheus {
     /// An instant query whose result is a vector.
     #[track_caller]
     pub fn query(&self, promql: &str) -> Vec<Sample> {
-        let url = format!("{}/api/v1/query?query={}", self.url, encode(promql));
-        let reply = Http::new().get_json(&url).or_panic(format_args!("query `{promql}`"));
+        let request = HTTP.get(format!("{}/api/v1/query", self.url)).query(&[("query", promql)]);
+        let reply = request.fetch_json().or_panic(format_args!("query `{promql}`"));
         let series = reply["data"]["result"].as_array();
         let samples: Option<Vec<Sample>> = series.and_then(|series| series.iter().map(sample).collect());
         samples.unwrap_or_else(|| panic!("`{promql}` gives no vector: {reply}"))

@@ -2,37 +2,29 @@
 
 use std::sync::{Arc, Mutex};
 
+use axum::extract::{DefaultBodyLimit, State};
+use axum::routing::post;
+use axum::{Json, Router};
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
 
-use crate::http::loopback_url;
-use crate::ports::free_port;
 use crate::runtime::locked;
-use crate::wire::{Acceptor, listen, read_request, response, split_message};
+use crate::web_server::WebServer;
+
+type Received = Arc<Mutex<Vec<Value>>>;
 
 pub struct Webhook {
     pub url: String,
-    received: Arc<Mutex<Vec<Value>>>,
-    _acceptor: Acceptor,
+    received: Received,
+    _server: WebServer,
 }
 
 impl Webhook {
     pub fn start() -> Self {
-        let port = free_port();
-        let received = Arc::new(Mutex::new(Vec::new()));
-        let record = Arc::clone(&received);
-        let acceptor = Acceptor::start(listen(port), move |mut client| {
-            let record = Arc::clone(&record);
-            async move {
-                let request = read_request(&mut client).await?;
-                let body =
-                    split_message(&request).and_then(|(_, body)| serde_json::from_slice::<Value>(body).ok());
-                let status = if body.is_some() { 200 } else { 400 };
-                locked(&record).extend(body);
-                client.write_all(&response(status, &[], b"")).await
-            }
-        });
-        Self { url: format!("{}/", loopback_url(false, port)), received, _acceptor: acceptor }
+        let (server, received) = (WebServer::start(), Received::default());
+        // A page about many tables must be recorded however large it is.
+        let router = Router::new().route("/", post(record)).layer(DefaultBodyLimit::disable());
+        let url = server.serve(router.with_state(Arc::clone(&received)));
+        Self { url, received, _server: server }
     }
 
     /// Every payload so far, oldest first: `status`, `groupLabels`, `alerts` and so on.
@@ -49,4 +41,8 @@ impl Webhook {
         });
         notifications
     }
+}
+
+async fn record(State(received): State<Received>, Json(notification): Json<Value>) {
+    locked(&received).push(notification);
 }

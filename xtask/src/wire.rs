@@ -1,4 +1,4 @@
-//! Just enough of a server for the proxy and the webhook, which must control every byte.
+//! Just enough of a server for the proxy, which must control every byte.
 
 use std::io;
 use std::net::TcpListener;

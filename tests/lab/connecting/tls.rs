@@ -1,8 +1,12 @@
 //! From one seed URL to a page, with TLS and a private CA on every connection.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
+use xtask::reqwest::blocking::{Client, RequestBuilder};
+use xtask::reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use xtask::{
-    Alertmanager, Certificates, Cluster, Http, Operator, Reading, Version, wait_for_with, write_file,
+    Alertmanager, Certificates, Cluster, HTTP, Operator, Reading, Version, wait_for_with, write_file,
 };
 
 use super::unseen;
@@ -19,8 +23,7 @@ fn one_seed_and_the_least_privilege_user_lead_to_a_page_over_tls() {
     cluster.create_table("t", "");
     let (certificates, other) = (&cluster.certificates, &cluster.servers[1]);
     let tls = certificates.tls_config();
-    let visitor =
-        Http::new().trusting(certificates).client_certificate(certificates).basic_auth(USER, PASSWORD);
+    let visitor = logged_in_client(certificates);
     let alertmanager = Alertmanager::builder().web_config(web_config(certificates), visitor.clone()).start();
 
     let mut operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
@@ -54,13 +57,16 @@ fn one_seed_and_the_least_privilege_user_lead_to_a_page_over_tls() {
     daemon.wait_values("clickhouse_keeper_up", &[], &[1.0]);
     daemon.wait_values("clickhouse_object_store_up", &[], &[1.0]);
 
-    let (metrics, trusting) = (format!("{}/metrics", daemon.url), Http::new().trusting(certificates));
-    let status = |client: Http, url: &str| client.get(url).ok().map(|reply| reply.status);
-    let certified = trusting.clone().client_certificate(certificates);
-    assert_eq!(status(certified.clone(), &metrics), Some(401), "with no password");
-    assert_eq!(status(certified.basic_auth(USER, "wrong"), &metrics), Some(401), "with a wrong password");
-    assert_eq!(status(trusting.basic_auth(USER, PASSWORD), &metrics), None, "with no certificate");
-    assert_eq!(status(Http::new(), &metrics.replace("https", "http")), None, "over plain HTTP");
+    let metrics = format!("{}/metrics", daemon.url);
+    let status = |request: RequestBuilder| request.send().ok().map(|reply| reply.status().as_u16());
+    let certified = certificates.certified_client().build().unwrap();
+    let uncertified = certificates.trusting_client().build().unwrap();
+    let wrong_password = certified.get(&metrics).basic_auth(USER, Some("wrong"));
+    let no_certificate = uncertified.get(&metrics).basic_auth(USER, Some(PASSWORD));
+    assert_eq!(status(certified.get(&metrics)), Some(401), "with no password");
+    assert_eq!(status(wrong_password), Some(401), "with a wrong password");
+    assert_eq!(status(no_certificate), None, "with no certificate");
+    assert_eq!(status(HTTP.get(metrics.replace("https", "http"))), None, "over plain HTTP");
 
     other.kill();
     let label = format!("127.0.0.1:{}", other.https_port.unwrap());
@@ -70,6 +76,13 @@ fn one_seed_and_the_least_privilege_user_lead_to_a_page_over_tls() {
         || !alertmanager.webhook.notifications_of(ALERT, "firing").is_empty(),
         || alertmanager.log(),
     );
+}
+
+fn logged_in_client(certificates: &Certificates) -> Client {
+    let credentials = STANDARD.encode(format!("{USER}:{PASSWORD}"));
+    let mut headers = HeaderMap::new();
+    headers.insert(AUTHORIZATION, HeaderValue::from_str(&format!("Basic {credentials}")).unwrap());
+    certificates.certified_client().default_headers(headers).build().unwrap()
 }
 
 /// Alertmanager and the daemon read the same format.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::thread;
 
-use xtask::{Cluster, Http, QUICK_CLEANUP, ZERO_COPY};
+use xtask::{Cluster, Fetch, HTTP, QUICK_CLEANUP, ZERO_COPY};
 
 use super::audit::{Finding, Listing, claim_exclusive_root, expect_only, operators};
 use super::tables::{
@@ -57,7 +57,7 @@ fn held_by_a_query(cluster: &Cluster) -> String {
     let query = "SELECT sum(a + sleepEachRow(1)) FROM (SELECT a FROM d.held UNION ALL SELECT number FROM numbers(3600)) \
                  SETTINGS max_block_size = 1";
     // The query outlives its client's timeout, and ends with the server.
-    thread::spawn(move || Http::new().request("POST", &url, query.as_bytes()).is_ok());
+    thread::spawn(move || HTTP.post(url).body(query).fetch_text().is_ok());
     cluster.wait_until(0, "SELECT count() FROM system.processes WHERE query_id = 'holder' AND read_rows > 0");
     replace_parts(cluster, "held")
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use xtask::{
-    Cluster, Daemon, Http, Operator, Prometheus, Reading, SHORT_LOG, Version, wait_for_ok, write_file,
+    Cluster, Daemon, Fetch, HTTP, Operator, Prometheus, Reading, SHORT_LOG, Version, wait_for_ok, write_file,
 };
 
 use super::Pager;
@@ -65,8 +65,8 @@ fn a_restart_neither_resolves_nor_repeats_the_page_through_prometheus() {
     let scraping = Prometheus::builder().scrape(&daemon.address());
     let prometheus = scraping.rules(&rules.stdout).alertmanager(&pager.alertmanager).start();
     pager.wait_notified(LOST, "firing");
-    let alerts =
-        || Http::new().get_json(&format!("{}/api/v1/alerts", prometheus.url)).expect("Prometheus answers");
+    let alerts_url = format!("{}/api/v1/alerts", prometheus.url);
+    let alerts = || HTTP.get(&alerts_url).fetch_json().expect("Prometheus answers");
     let active_since = || {
         let alerts = alerts();
         let mut all = alerts["data"]["alerts"].as_array().into_iter().flatten();
@@ -88,7 +88,7 @@ fn a_restart_neither_resolves_nor_repeats_the_page_through_prometheus() {
 fn wait_for_evaluations(prometheus_url: &str, count: usize) {
     let mut seen = Vec::new();
     wait_for_ok(&format!("Prometheus to evaluate its rules {count} more times"), || {
-        let rules = Http::new().get_json(&format!("{prometheus_url}/api/v1/rules"))?;
+        let rules = HTTP.get(format!("{prometheus_url}/api/v1/rules")).fetch_json()?;
         seen.push(time(&rules["data"]["groups"][0]["lastEvaluation"]));
         seen.dedup();
         if seen.len() > count { Ok(()) } else { Err(format!("it did at {seen:?}")) }

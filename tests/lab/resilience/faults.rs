@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use xtask::{
-    Alertmanager, Cluster, Daemon, Fault, Hdfs, Http, Labels, Operator, Proxy, Reading, Version, ZERO_COPY,
-    wait_for, wait_for_ok,
+    Alertmanager, Cluster, Daemon, Fault, Fetch, HTTP, Hdfs, Labels, Operator, Proxy, Reading, Version,
+    ZERO_COPY, wait_for, wait_for_ok,
 };
 
 use crate::connecting::{change_shipped_password, create_shipped_user, log_in, transitions};
@@ -236,7 +236,7 @@ impl<'a> Row<'a> {
 
     fn recover(&self, cell: &str, restore: impl FnOnce()) {
         let (daemon, name) = (&self.daemon, format!("{:?}, {cell}", self.peer));
-        let scrape = Http::new().timeout(SCRAPE_TIMEOUT).get_text(&format!("{}/metrics", daemon.url));
+        let scrape = HTTP.get(format!("{}/metrics", daemon.url)).timeout(SCRAPE_TIMEOUT).fetch_text();
         assert!(scrape.is_ok(), "{name}: {scrape:?}");
         restore();
         self.wait_until_reached(true, cell);

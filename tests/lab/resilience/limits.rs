@@ -4,14 +4,11 @@ use std::fs::File;
 use std::path::Path;
 
 use axum::Router;
-use axum::http::StatusCode;
 use axum::routing::post;
 use serde_json::json;
-use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
 use xtask::{
-    Cluster, Fault, Http, Operator, Outcome, Reading, Report, Server, Version, bound_command, temp_dir,
-    tools, write_file,
+    Cluster, Fault, HTTP, Operator, Outcome, Reading, Report, Server, Version, WebServer, bound_command,
+    temp_dir, tools, write_file,
 };
 
 use crate::commands::broken_port;
@@ -32,8 +29,8 @@ fn endless_replies_countless_tables_and_huge_configs_meet_their_limits() {
 
     let cluster = Cluster::start(&[Version::V25_8]);
     cluster.create_table("t", "");
-    let runtime = Runtime::new().unwrap();
-    let crowded = multiply_tables(&runtime, &cluster.servers[0]);
+    let stand_in = WebServer::start();
+    let crowded = multiply_tables(&stand_in, &cluster.servers[0]);
     assert_blind_at_limit(&crowded, &format!("more than {TABLE_LIMIT} replicated tables"));
 }
 
@@ -77,19 +74,16 @@ fn assert_blind_at_limit(url: &str, message: &str) {
 }
 
 /// Serves a stand-in for the server that repeats each row of `system.replicas`, and returns its URL.
-fn multiply_tables(runtime: &Runtime, server: &Server) -> String {
+fn multiply_tables(stand_in: &WebServer, server: &Server) -> String {
     let upstream = server.url();
     let answer = move |sql: String| {
         let copies = format!("FROM system.replicas ARRAY JOIN range({}) AS copy FORMAT", TABLE_LIMIT + 1);
         let (upstream, sql) = (upstream.clone(), sql.replace("FROM system.replicas FORMAT", &copies));
-        async move {
-            let ask = move || Http::new().request("POST", &upstream, sql.as_bytes());
-            let reply = tokio::task::spawn_blocking(ask).await.unwrap().unwrap();
-            (StatusCode::from_u16(reply.status).unwrap(), reply.body)
-        }
+        let ask = move || {
+            let reply = HTTP.post(upstream).body(sql).send().unwrap();
+            (reply.status(), reply.bytes().unwrap())
+        };
+        async move { tokio::task::spawn_blocking(ask).await.unwrap() }
     };
-    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    runtime.spawn(axum::serve(listener, Router::new().route("/", post(answer))).into_future());
-    url
+    stand_in.serve(Router::new().route("/", post(answer)))
 }

@@ -8,7 +8,6 @@ mod locks;
 mod observe;
 mod results;
 mod scale;
-mod server;
 mod stand_in;
 mod trial;
 

@@ -5,20 +5,19 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 
 use flate2::read::GzDecoder;
-use xtask::{Daemon, Http, Labels, Metrics};
+use reqwest::StatusCode;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_ENCODING};
+use xtask::{Daemon, HTTP, Labels, Metrics};
 
 /// The unit of the CPU times in `/proc`.
 const TICKS_PER_SECOND: f64 = 100.0;
 
 pub fn gzipped_metrics(daemon: &Daemon) -> Vec<u8> {
-    let reply = Http::new().header("Accept-Encoding", "gzip").get(&format!("{}/metrics", daemon.url));
-    let reply = reply.expect("cannot scrape the daemon");
-    assert_eq!(
-        (reply.status, reply.header("Content-Encoding")),
-        (200, Some("gzip")),
-        "the reply to a scrape"
-    );
-    reply.body
+    let request = HTTP.get(format!("{}/metrics", daemon.url)).header(ACCEPT_ENCODING, "gzip");
+    let reply = request.send().expect("cannot scrape the daemon");
+    let encoding = reply.headers().get(CONTENT_ENCODING).and_then(|value| value.to_str().ok());
+    assert_eq!((reply.status(), encoding), (StatusCode::OK, Some("gzip")), "the reply to a scrape");
+    reply.bytes().expect("cannot read a scrape").into()
 }
 
 /// One family's values. Its lines are adjacent, so the rest of a large reply is left compressed.

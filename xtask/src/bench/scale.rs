@@ -1,15 +1,13 @@
 //! Sizes that real servers cannot reach on a small machine. The daemon is real; the cluster is a stand-in.
 
-use std::io;
 use std::thread;
 use std::time::Instant;
 
 use axum::Router;
-use axum::body::Bytes;
-use ureq::Agent;
+use reqwest::header::ACCEPT_ENCODING;
+use xtask::{HTTP, WebServer};
 
 use super::results::{Results, Target, Unit};
-use super::server::Server;
 use super::stand_in::{QUEUE_DEPTH, Shape};
 use super::trial::{INTERVAL, PAIR, Stage, TIMEOUT, Trial, Usage};
 
@@ -113,10 +111,9 @@ fn report_memory(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage
 
 /// Of the daemon, and of a static buffer with the same bytes. They take turns, while the daemon keeps polling.
 fn scrape_millis(trial: &Trial, encoding: &str) -> (f64, f64) {
-    let mut body = Vec::new();
-    copy_metrics(&agent(), &trial.daemon.url, encoding, &mut body);
-    let body = Bytes::from(body);
-    let (server, size) = (Server::new(), body.len() as u64);
+    let request = HTTP.get(format!("{}/metrics", trial.daemon.url)).header(ACCEPT_ENCODING, encoding);
+    let body = request.send().and_then(|reply| reply.error_for_status()?.bytes()).expect("cannot scrape");
+    let (server, size) = (WebServer::start(), body.len());
     let fixed_url = server.serve(Router::new().fallback(move || std::future::ready(body.clone())));
     let mut scrapes = [0, 0];
     for _ in 0..SCRAPING_TURNS {
@@ -132,11 +129,16 @@ fn scrape_millis(trial: &Trial, encoding: &str) -> (f64, f64) {
     (millis_spent / scrapes[0] as f64, millis_spent / scrapes[1] as f64)
 }
 
-/// Scrapes for one interval over one connection, and returns how many times.
-fn scrape(url: &str, encoding: &str, usual_size: u64) -> usize {
-    let (agent, start, mut scrapes) = (agent(), Instant::now(), 0);
+/// Blocks while it scrapes for one interval over one connection, and returns how many times. The blocking client
+/// would hand each chunk from thread to thread, and that cost on both sides would flatter the daemon's ratio.
+#[tokio::main(flavor = "current_thread")]
+async fn scrape(url: &str, encoding: &str, usual_size: usize) -> usize {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT);
+    let client = builder.build().expect("cannot build a client");
+    let (start, mut scrapes) = (Instant::now(), 0);
     while start.elapsed() < INTERVAL {
-        let size = copy_metrics(&agent, url, encoding, &mut io::sink());
+        let request = client.get(format!("{url}/metrics")).header(ACCEPT_ENCODING, encoding);
+        let size = count_body_bytes(request).await.expect("cannot scrape");
         assert!(
             size.abs_diff(usual_size) < usual_size / 10,
             "a scrape had {size} bytes, not about {usual_size}"
@@ -146,12 +148,11 @@ fn scrape(url: &str, encoding: &str, usual_size: u64) -> usize {
     scrapes
 }
 
-fn agent() -> Agent {
-    Agent::config_builder().proxy(None).timeout_global(Some(TIMEOUT)).build().new_agent()
-}
-
-fn copy_metrics(agent: &Agent, url: &str, encoding: &str, to: &mut impl io::Write) -> u64 {
-    let reply = agent.get(format!("{url}/metrics")).header("Accept-Encoding", encoding).call();
-    let mut body = reply.expect("cannot scrape").into_body().into_reader();
-    io::copy(&mut body, to).expect("cannot read a scrape")
+async fn count_body_bytes(request: reqwest::RequestBuilder) -> reqwest::Result<usize> {
+    let mut reply = request.send().await?.error_for_status()?;
+    let mut size = 0;
+    while let Some(chunk) = reply.chunk().await? {
+        size += chunk.len();
+    }
+    Ok(size)
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::files::{OrPanic, temp_dir, write_file};
-use crate::http::{Http, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::ports::free_port;
 use crate::process::Process;
 use crate::tools;
@@ -135,8 +135,8 @@ impl Server {
 
     pub fn try_sql_as(&self, user: &str, password: &str, statement: &str) -> Result<String, String> {
         let url = format!("{}/?wait_end_of_query=1", self.url());
-        let reply = Http::new().basic_auth(user, password).request("POST", &url, statement.as_bytes())?;
-        Ok(reply.success()?.trim().to_owned())
+        let request = HTTP.post(url).basic_auth(user, Some(password)).body(statement.to_owned());
+        Ok(request.fetch_text()?.trim().to_owned())
     }
 
     pub(super) fn ping(&self) -> Result<String, String> {

@@ -5,12 +5,13 @@ use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
 
+use reqwest::blocking::Client;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{Labels, Metrics, Report, write_config};
 use crate::files::{OrPanic, temp_dir};
-use crate::http::{Http, loopback_url};
+use crate::http::{Fetch, HTTP, loopback_url};
 use crate::ports::free_port;
 use crate::process::Process;
 use crate::wait::wait_for_ok;
@@ -20,7 +21,7 @@ pub struct Daemon {
     pub port: u16,
     /// Replace this and `http` for a daemon with TLS or basic auth.
     pub url: String,
-    pub http: Http,
+    pub http: Client,
     pub config_file: PathBuf,
     process: Process,
     dir: TempDir,
@@ -32,7 +33,7 @@ impl Daemon {
         let config_file = write_config(dir.path(), &listening_on(port, config));
         command.arg("run").args(flags).arg("--config").arg(&config_file);
         let process = Process::spawn("replwatch", command, dir.path().join("log"));
-        Self { port, url: loopback_url(false, port), http: Http::new(), config_file, process, dir }
+        Self { port, url: loopback_url(false, port), http: HTTP.clone(), config_file, process, dir }
     }
 
     pub fn address(&self) -> String {
@@ -40,7 +41,7 @@ impl Daemon {
     }
 
     pub fn wait_ready(&self) {
-        self.wait_until_ready(|| self.http.get_text(&format!("{}/-/ready", self.url)));
+        self.wait_until_ready(|| self.http.get(format!("{}/-/ready", self.url)).fetch_text());
     }
 
     /// Stops it with SIGTERM if it runs, starts it on the same port and waits until it is ready.
@@ -61,7 +62,7 @@ impl Daemon {
     /// The body of a route that must answer 2xx.
     #[track_caller]
     pub fn get(&self, route: &str) -> String {
-        self.http.get_text(&format!("{}{route}", self.url)).or_panic(format_args!("get {route}"))
+        self.http.get(format!("{}{route}", self.url)).fetch_text().or_panic(format_args!("get {route}"))
     }
 
     #[track_caller]

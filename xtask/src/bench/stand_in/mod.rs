@@ -24,17 +24,17 @@ use axum::routing::{get, post};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
+use xtask::WebServer;
 
 pub use self::original::Original;
 pub use self::shape::{Defect, ORPHANS, QUEUE_DEPTH, Shape};
-use super::server::Server;
 
 type Rows = Box<dyn Iterator<Item = Value> + Send>;
 
 pub struct StandIn {
     urls: Vec<String>,
     nodes: Vec<Arc<Node>>,
-    _server: Server,
+    _server: WebServer,
 }
 
 /// One ClickHouse server. The first one's port also serves the bucket.
@@ -62,7 +62,7 @@ impl StandIn {
                 unknown_request,
             })
         };
-        let (nodes, server): (Vec<_>, _) = ((0..shape.servers()).map(node).collect(), Server::new());
+        let (nodes, server): (Vec<_>, _) = ((0..shape.servers()).map(node).collect(), WebServer::start());
         let router: Router<Arc<Node>> = Router::new()
             .route("/", post(answer_query))
             .route(&format!("/{}", bucket::NAME), get(answer_s3))

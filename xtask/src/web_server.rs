@@ -5,10 +5,10 @@ use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-pub struct Server(Runtime);
+pub struct WebServer(Runtime);
 
-impl Server {
-    pub fn new() -> Self {
+impl WebServer {
+    pub fn start() -> Self {
         Self(Runtime::new().expect("cannot start a runtime"))
     }
 
