@@ -35,6 +35,8 @@ pub struct Minio {
 pub struct S3Object {
     pub key: String,
     pub size: u64,
+    /// Its `Contents` element, as MinIO listed it.
+    pub xml: String,
 }
 
 impl Minio {
@@ -128,20 +130,16 @@ impl Minio {
         loop {
             let xml = self.send(Method::GET, &action, b"");
             let page = ListObjectsV2::parse_response(&xml).or_panic("parse a listing");
-            let entries = page.contents.into_iter();
-            objects.extend(entries.map(|entry| S3Object { key: entry.key, size: entry.size.unwrap_or(0) }));
+            let elements = xml.split("<Contents>").filter_map(|rest| rest.split_once("</Contents>"));
+            for (entry, (fields, _)) in page.contents.into_iter().zip(elements) {
+                let xml = format!("<Contents>{fields}</Contents>");
+                objects.push(S3Object { key: entry.key, size: entry.size.unwrap_or(0), xml });
+            }
             match page.next_continuation_token {
                 Some(token) => action.with_continuation_token(token),
                 None => return objects,
             }
         }
-    }
-
-    /// The XML of a listing's first page.
-    pub fn first_page(&self, prefix: &str) -> String {
-        let mut action = self.bucket.list_objects_v2(Some(&self.credentials));
-        action.with_prefix(prefix);
-        self.send(Method::GET, &action, b"")
     }
 
     pub fn put(&self, key: &str, content: &[u8]) {

@@ -128,8 +128,8 @@ impl Process {
         })
     }
 
-    /// Like `wait_until_ready`, but a server that ends or stalls is started once more. Only for the first start
-    /// of a lab server: a later failure, or one of replwatch, may be the very thing that a test should find.
+    /// Like `wait_until_ready`, but a server that ends or stalls is started once more. Only for a lab
+    /// server's first start: a later failure, or one of replwatch, may be what a test should find.
     pub(crate) fn wait_first_start<T, E: Display>(&self, mut probe: impl FnMut() -> Result<T, E>) {
         let early_exit = try_patiently(|| match self.exit_status() {
             Some(status) => Ok(Some(status)),

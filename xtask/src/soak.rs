@@ -32,11 +32,11 @@ const FIGURES: [Figure; 4] = [
     Figure {
         name: "Memory (MB)",
         noise: 2.0,
-        read: |it| Some(it.value("process_resident_memory_bytes", &[])? / 1e6),
+        read: |metrics| Some(metrics.value("process_resident_memory_bytes", &[])? / 1e6),
     },
-    Figure { name: "Descriptors", noise: 3.0, read: |it| it.value("process_open_fds", &[]) },
-    Figure { name: "Tasks", noise: 3.0, read: |it| it.value("replwatch_tasks", &[]) },
-    Figure { name: "Series", noise: 0.0, read: |it| Some(it.samples.len() as f64) },
+    Figure { name: "Descriptors", noise: 3.0, read: |metrics| metrics.value("process_open_fds", &[]) },
+    Figure { name: "Tasks", noise: 3.0, read: |metrics| metrics.value("replwatch_tasks", &[]) },
+    Figure { name: "Series", noise: 0.0, read: |metrics| Some(metrics.samples.len() as f64) },
 ];
 
 type Sample = [f64; FIGURES.len()];

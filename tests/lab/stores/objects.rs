@@ -30,7 +30,7 @@ fn data_object(cluster: &Cluster, table: &str) -> String {
 fn assert_says(report: &Report, alert: &str, labels: &xtask::Labels, words: &str) {
     let summary = report.find(alert, "", labels).and_then(|finding| finding["summary"].as_str());
     assert!(
-        summary.is_some_and(|it| it.contains(words)),
+        summary.is_some_and(|summary| summary.contains(words)),
         "{alert} {labels:?} does not say {words:?}: {report}"
     );
 }

@@ -129,7 +129,10 @@ fn the_write_probe_works_over_tls_with_ambient_keys_and_leaves_nothing() {
     operator.cluster_config()["object_stores"] = json!([untrusted, forgets]);
     let report = operator.expect(DEGRADED, "inconsistent", &[("store", "forgetful")]);
     let refused = report.find(UNAVAILABLE, "unreachable", &[("store", "untrusted")]);
-    assert!(refused.is_some_and(|it| it["summary"].to_string().contains("certificate")), "{report}");
+    assert!(
+        refused.is_some_and(|finding| finding["summary"].to_string().contains("certificate")),
+        "{report}"
+    );
 
     operator.cluster_config()["object_stores"] =
         json!([store(&minio, "s3", json!({"write_probe_prefix": "data/p/"}))]);

@@ -129,8 +129,8 @@ fn scrape_millis(trial: &Trial, encoding: &str) -> (f64, f64) {
     (millis_spent / scrapes[0] as f64, millis_spent / scrapes[1] as f64)
 }
 
-/// Blocks while it scrapes for one interval over one connection, and returns how many times. The blocking client
-/// would hand each chunk from thread to thread, and that cost on both sides would flatter the daemon's ratio.
+/// Blocks while it scrapes for one interval over one connection, and returns how many times. The blocking
+/// client would hand each chunk between threads, and that cost on both sides would flatter the ratio.
 #[tokio::main(flavor = "current_thread")]
 async fn scrape(url: &str, encoding: &str, usual_size: usize) -> usize {
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT);

@@ -37,9 +37,7 @@ impl Original {
 
         let locks = cluster.zk().descendants(&cluster.lock_dir(SHARED));
         let lock = locks.into_iter().find(|path| path.ends_with("/r1")).expect("the part has no lock");
-        let listing = cluster.minio().first_page(Minio::PREFIX);
-        let object = listing.split("<Contents>").nth(1).and_then(|rest| rest.split("</Contents>").next());
-        let listed_object = format!("<Contents>{}</Contents>", object.expect("the bucket is empty"));
+        let listed_object = cluster.minio().list(Minio::PREFIX).pop().expect("the bucket is empty").xml;
         Arc::new(Self { cluster, lock, listed_object, replies: Mutex::default() })
     }
 
