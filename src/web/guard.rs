@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use tower_http::limit::RequestBodyLimitLayer;
+use tower_http::set_header::SetResponseHeaderLayer;
+use tower_http::timeout::TimeoutLayer;
 
 use super::auth::Passwords;
 use super::routes::{HEALTHY, READY};
 use super::{CurrentConfig, limits};
-use crate::text;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -30,29 +31,31 @@ struct Guard {
     passwords: Passwords,
 }
 
+/// A request meets the last layer first.
 pub fn protect(routes: Router, config: CurrentConfig) -> Router {
     let guard = Arc::new(Guard { config, passwords: Passwords::default() });
-    routes.layer(middleware::from_fn_with_state(guard, handle))
+    let routes = routes
+        .layer(middleware::from_fn_with_state(guard, authenticate))
+        .layer(middleware::from_fn(limit_head))
+        .layer(RequestBodyLimitLayer::new(limits::BODY_BYTES))
+        .layer(TimeoutLayer::with_status_code(StatusCode::SERVICE_UNAVAILABLE, limits::HANDLING_TIME));
+    HEADERS.into_iter().fold(routes, |routes, (name, value)| {
+        routes.layer(SetResponseHeaderLayer::overriding(name, HeaderValue::from_static(value)))
+    })
 }
 
-async fn handle(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let answered = tokio::time::timeout(limits::HANDLING_TIME, admit(&guard, request, next)).await;
-    let mut response = answered.unwrap_or_else(|_| {
-        let message = format!("too busy to answer within {}\n", text::span(limits::HANDLING_TIME));
-        (StatusCode::SERVICE_UNAVAILABLE, message).into_response()
-    });
-    for (name, value) in HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+/// hyper refuses only a head that is still incomplete at the limit, and one read can take it well past that.
+async fn limit_head(request: Request, next: Next) -> Response {
+    let headers: usize =
+        request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    if target + headers > limits::HEAD_BYTES {
+        return StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE.into_response();
     }
-    response
+    next.run(request).await
 }
 
-async fn admit(guard: &Guard, request: Request, next: Next) -> Response {
-    if request.body().size_hint().upper().is_none_or(|bytes| bytes > limits::BODY_BYTES) {
-        let message =
-            format!("a request's body must declare a length of at most {} bytes\n", limits::BODY_BYTES);
-        return (StatusCode::PAYLOAD_TOO_LARGE, [(header::CONNECTION, "close")], message).into_response();
-    }
+async fn authenticate(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let is_probe = [HEALTHY, READY].contains(&request.uri().path());
     let (config, authorization) = ((guard.config)(), request.headers().get(header::AUTHORIZATION).cloned());
     if is_probe || guard.passwords.admit(&config.web.basic_auth_users, authorization.as_ref()).await {

@@ -6,22 +6,20 @@ use std::time::Duration;
 pub const CONNECTIONS: usize = 256;
 /// Connections that are being given that 503. Further ones are closed.
 pub const REFUSALS: usize = 64;
-pub const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
 /// The request line and headers. More gets a 431.
 pub const HEAD_BYTES: usize = 32 << 10;
-/// No route reads a body. More, or an undeclared length, gets a 413.
-pub const BODY_BYTES: u64 = 4 << 10;
+/// No route reads a body. One that declares more gets a 413.
+pub const BODY_BYTES: usize = 4 << 10;
 
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// From a new connection, or the first byte of a later request, to the end of the headers.
-pub const HEAD_TIME: Duration = Duration::from_secs(10);
+/// From a new connection, or its handshake, to the end of the first request's headers.
+pub const FIRST_REQUEST_TIME: Duration = Duration::from_secs(10);
 /// To make a reply, queueing included. Longer gets a 503.
 pub const HANDLING_TIME: Duration = Duration::from_secs(20);
-/// For the visitor to read a whole reply.
-pub const SENDING_TIME: Duration = Duration::from_secs(60);
-/// Between requests. Longer than the usual scrape intervals, so that Prometheus keeps its connection.
-pub const IDLE_TIME: Duration = Duration::from_secs(75);
+/// From one request to the next: handling, sending and idling together. Longer than the usual scrape intervals, so
+/// that Prometheus keeps its connection.
+pub const NEXT_REQUEST_TIME: Duration = Duration::from_secs(90);
 
 /// Pages and reports that are rendered at once.
 pub const RENDERS: usize = 2;

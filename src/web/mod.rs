@@ -1,28 +1,27 @@
-//! The daemon's own port. It has its own accept loop, because axum's limits neither connections nor time, and
-//! cannot change its certificate on a reload.
+//! The daemon's own port.
 
+mod acceptor;
 mod auth;
-mod connection;
+mod deadline;
 mod explanations;
 mod guard;
 mod limits;
-mod pace;
 mod routes;
 #[cfg(test)]
 mod tests;
 mod tls;
 mod workers;
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Once};
 
 use axum::Router;
+use axum_server::{Control, Handle, Server};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::sync::watch::Receiver;
-use tokio::task::JoinSet;
 
-use self::connection::Service;
+use self::acceptor::Acceptor;
 use crate::config::Config;
 use crate::outputs::state::DaemonState;
 
@@ -32,40 +31,38 @@ type CurrentConfig = Arc<dyn Fn() -> Arc<Config> + Send + Sync>;
 /// Runs until it is dropped, which also closes every connection.
 pub async fn serve(listener: TcpListener, state: Receiver<Arc<DaemonState>>) {
     let routes = routes::router(state.clone());
-    accept(listener, routes, Arc::new(move || state.borrow().config.clone())).await;
+    serve_routes(listener, routes, Arc::new(move || state.borrow().config.clone())).await;
 }
 
-async fn accept(listener: TcpListener, routes: Router, config: CurrentConfig) {
-    let routes = guard::protect(routes, config.clone());
-    let admitted = Arc::new(Semaphore::new(limits::CONNECTIONS));
-    let refused = Arc::new(Semaphore::new(limits::REFUSALS));
-    let (mut acceptors, mut connections) = (tls::Acceptors::default(), JoinSet::new());
-    loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
-            Some(_) = connections.join_next() => continue,
-        };
-        let Ok((stream, _)) =
-            accepted.inspect_err(|error| tracing::warn!(%error, "cannot accept a connection"))
-        else {
-            // The usual cause is a lack of descriptors, which lasts.
-            tokio::time::sleep(Duration::from_secs(1)).await;
-            continue;
-        };
-        let (slot, service) = if let Ok(slot) = admitted.clone().try_acquire_owned() {
-            (slot, Service::Routes(routes.clone()))
-        } else if let Ok(slot) = refused.clone().try_acquire_owned() {
-            (slot, Service::Refusal)
-        } else {
-            continue;
-        };
-        let current = config();
-        let tls = current.web.tls.as_ref();
-        // Unusable TLS settings close the port; they never open it to plain HTTP.
-        let Ok(acceptor) = tls.map(|tls| acceptors.get(tls)).transpose() else { continue };
-        connections.spawn(async move {
-            connection::serve(stream, acceptor, service).await;
-            drop(slot);
-        });
+async fn serve_routes(listener: TcpListener, routes: Router, config: CurrentConfig) {
+    let connections = CloseOnDrop(Control::new());
+    let mut server = Server::<SocketAddr>::from_listener(listener)
+        .handle(Handle::with_control(connections.0.clone()))
+        .acceptor(Acceptor::new(config.clone(), connections.0.clone()))
+        .accept_error_handler(log_accept_error)
+        .first_request_timeout(limits::FIRST_REQUEST_TIME)
+        .http1_only();
+    server.http_builder().http1().max_buf_size(limits::HEAD_BYTES);
+    if let Err(error) = server.serve(guard::protect(routes, config).into_make_service()).await {
+        tracing::error!(%error, "the daemon's port has closed");
     }
+}
+
+/// axum-server runs each connection as a task of its own, which would outlive the server.
+struct CloseOnDrop(Control);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.shutdown();
+    }
+}
+
+fn log_accept_error(visitor: Option<&SocketAddr>, error: &io::Error) {
+    // A lack of descriptors lasts, and the listener tries again twenty times a second.
+    static WARNING: Once = Once::new();
+    if visitor.is_none() {
+        WARNING
+            .call_once(|| tracing::warn!(%error, "cannot accept connections; repeats are logged as debug"));
+    }
+    tracing::debug!(?visitor, %error, "a connection was not accepted");
 }

@@ -3,34 +3,33 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::WebPkiClientVerifier;
 use rustls::sign::SingleCertAndKey;
-use tokio_rustls::TlsAcceptor;
 
+use super::limits;
 use crate::config::{ClientAuth, WebTls};
 
 #[derive(Default)]
 pub struct Acceptors {
-    latest: Option<(WebTls, Option<TlsAcceptor>)>,
+    latest: Option<(WebTls, Option<RustlsAcceptor>)>,
 }
 
-/// The settings give no acceptor. The reason has been logged, once.
-pub struct Unusable;
-
 impl Acceptors {
-    pub fn get(&mut self, tls: &WebTls) -> Result<TlsAcceptor, Unusable> {
+    /// `None` if the settings are unusable. The reason is logged once.
+    pub fn get(&mut self, tls: &WebTls) -> Option<RustlsAcceptor> {
         self.latest.take_if(|(settings, _)| *settings != *tls);
         let (_, acceptor) = self.latest.get_or_insert_with(|| {
             let built = build(tls).inspect_err(|error| tracing::error!("web_config_file: {error:#}"));
             (tls.clone(), built.ok())
         });
-        acceptor.clone().ok_or(Unusable)
+        acceptor.clone()
     }
 }
 
-fn build(tls: &WebTls) -> Result<TlsAcceptor> {
+fn build(tls: &WebTls) -> Result<RustlsAcceptor> {
     let provider = Arc::new(default_provider());
     let mut versions = vec![&rustls::version::TLS13];
     if !tls.min_tls13 {
@@ -51,5 +50,6 @@ fn build(tls: &WebTls) -> Result<TlsAcceptor> {
         .with_client_cert_verifier(verifier)
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(tls.identity.certified_key()?)));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(TlsAcceptor::from(Arc::new(config)))
+    Ok(RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config)))
+        .handshake_timeout(limits::HANDSHAKE_TIME))
 }

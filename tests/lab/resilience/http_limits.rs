@@ -20,7 +20,8 @@ fn the_daemons_port_refuses_what_is_too_large_too_slow_or_too_many() {
         (String::new(), "200"),
         (format!("Cookie: {}\r\n", "x".repeat(40_000)), "431"),
         ("Content-Length: 1000000000\r\n".to_owned(), "413"),
-        ("Transfer-Encoding: chunked\r\n".to_owned(), "413"),
+        // No route waits for a body.
+        ("Transfer-Encoding: chunked\r\n".to_owned(), "200"),
     ] {
         assert_eq!(status_of(&daemon, &headers), status, "with the headers {headers:.40}");
     }
