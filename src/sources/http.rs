@@ -1,41 +1,62 @@
-//! The one HTTP client set-up, so that TLS, redirects and reply limits are the same for every peer.
+//! What HTTP clients share, so that TLS, redirects and the causes of failures are the same for every peer.
 
-use reqwest::{Client, ClientBuilder, Response, redirect};
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use reqwest::{Client, Response, redirect};
 
 use crate::config::Tls;
 use crate::failure::{Cause, Failure};
 
-/// Follows no redirect and uses no proxy from the environment: credentials go only where they are sent.
-pub fn builder(tls: &Tls) -> Result<ClientBuilder, Failure> {
-    let tls = tls.client_config().map_err(|error| Failure::new(Cause::Tls, format!("{error:#}")))?;
-    Ok(Client::builder()
-        .tls_backend_preconfigured(tls)
-        .redirect(redirect::Policy::none())
-        .no_proxy()
-        // ClickHouse closes idle connections after 3 s in older versions; reusing one then fails a poll.
-        .pool_idle_timeout(std::time::Duration::from_secs(2))
-        .user_agent(concat!("replwatch/", env!("CARGO_PKG_VERSION"))))
+/// ClickHouse closes idle connections after 3 s in older versions; reusing one then fails a poll.
+pub const POOL_IDLE_TIME: Duration = Duration::from_secs(2);
+
+pub fn tls_config(tls: &Tls) -> Result<rustls::ClientConfig, Failure> {
+    tls.client_config().map_err(|error| Failure::new(Cause::Tls, format!("{error:#}")))
 }
 
+/// Follows no redirect and uses no proxy from the environment: credentials go only where they are sent.
 pub fn client(tls: &Tls) -> Result<Client, Failure> {
-    builder(tls)?.build().map_err(failure)
+    Client::builder()
+        .tls_backend_preconfigured(tls_config(tls)?)
+        .redirect(redirect::Policy::none())
+        .no_proxy()
+        .pool_idle_timeout(POOL_IDLE_TIME)
+        .user_agent(concat!("replwatch/", env!("CARGO_PKG_VERSION")))
+        .build()
+        .map_err(failure)
 }
 
 pub fn failure(error: reqwest::Error) -> Failure {
-    let error = error.without_url();
-    let root = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    let message = root.map(ToString::to_string).unwrap_or_default();
-    let tls = ["certificate", "fatal alert", "corrupt message", "peer is incompatible"];
-    let cause = if error.is_timeout() {
-        Cause::Timeout
-    } else if tls.iter().any(|sign| message.contains(sign)) {
-        Cause::Tls
-    } else if message.contains("invalid") {
-        Cause::BadReply
-    } else {
-        Cause::Unreachable
-    };
-    Failure::new(cause, message)
+    network_failure(&error.without_url())
+}
+
+/// The message is the innermost error's, since the outer ones only say that a request failed.
+pub fn network_failure(error: &(dyn Error + 'static)) -> Failure {
+    let chain: Vec<_> = std::iter::successors(Some(error), |&link| wrapped_by(link)).collect();
+    let cause = chain.iter().rev().find_map(|&link| cause_of(link)).unwrap_or(Cause::Unreachable);
+    Failure::new(cause, chain.last().map(ToString::to_string).unwrap_or_default())
+}
+
+/// The `source` of an I/O error skips the error that it wraps, which is where rustls puts its own.
+fn wrapped_by<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
+    match error.downcast_ref::<io::Error>() {
+        Some(wrapper) => Some(wrapper.get_ref()?),
+        None => error.source(),
+    }
+}
+
+fn cause_of(error: &(dyn Error + 'static)) -> Option<Cause> {
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(ErrorKind::TimedOut) => Some(Cause::Timeout),
+        Some(ErrorKind::InvalidData) => Some(Cause::BadReply),
+        _ if error.is::<rustls::Error>() => Some(Cause::Tls),
+        _ if error.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_parse) => {
+            Some(Cause::BadReply)
+        }
+        _ => None,
+    }
 }
 
 /// The whole body, refused once it passes `limit` bytes.

@@ -1,17 +1,23 @@
 //! Turns an error reply into a failure with a cause.
 
-use reqwest::StatusCode;
+use hyper::StatusCode;
 
 use crate::failure::{Cause, Failure};
 use crate::parse::error_text::{self, code};
 
 pub fn failure(status: Option<StatusCode>, text: &str) -> Failure {
-    let Some(number) = error_text::code_of(text) else { return not_from_clickhouse(status) };
+    let Some(number) = exception_code(text) else { return not_from_clickhouse(status) };
     let (cause, message) = match number {
         code::SAME_QUERY_ID => (Cause::Timeout, "the previous query is still running".to_owned()),
         _ => (cause_of(number), error_text::gist(text)),
     };
     Failure { code: Some(number), ..Failure::new(cause, message) }
+}
+
+/// A proxy's page may say "Code: 403" too. ClickHouse's text starts with the code, or names an exception's class.
+pub fn exception_code(text: &str) -> Option<u32> {
+    let names_class = ["DB::", "::Exception", "std::exception"].iter().any(|class| text.contains(class));
+    error_text::code_of(text).filter(|_| text.starts_with("Code: ") || names_class)
 }
 
 fn cause_of(number: u32) -> Cause {
@@ -28,7 +34,7 @@ fn cause_of(number: u32) -> Cause {
 
 /// The body is left out: whatever sent it may echo credentials.
 fn not_from_clickhouse(status: Option<StatusCode>) -> Failure {
-    let Some(status) = status else {
+    let Some(status) = status.filter(|status| !status.is_success()) else {
         return Failure::new(Cause::BadReply, "the reply is not ClickHouse's JSONEachRow");
     };
     let (cause, hint) = match status.as_u16() {

@@ -2,25 +2,35 @@
 //!
 //! No setting is ever sent, because a `readonly=1` user may send none.
 
+mod credentials;
 mod errors;
+mod lanes;
 mod row;
+mod row_decoder;
 mod schema;
+mod tap;
+#[cfg(test)]
+mod tests;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::CONNECTION;
+use bytes::Bytes;
+use clickhouse::error::Error;
+use clickhouse::query::BytesCursor;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use url::Url;
 
+use self::credentials::Credentials;
+use self::lanes::{Lane, Lanes};
 pub use self::row::{flag, number};
+use self::row_decoder::RowDecoder;
 pub use self::schema::{SYSTEM_TABLES, Schema};
 use super::http;
-use crate::config::{self, Secret};
 use crate::failure::{Cause, Failure, within};
-use crate::limits;
 use crate::parse::error_text::code;
+use crate::{config, limits};
 
 /// A scan may take this long, provided that the server keeps answering pings.
 const SCAN_DEADLINE: Duration = Duration::from_secs(3600);
@@ -33,17 +43,33 @@ pub struct ClickHouse {
 }
 
 struct Peer {
-    http: reqwest::Client,
-    url: Url,
-    user: String,
-    password: Option<Secret>,
+    lanes: Lanes,
+    credentials: Credentials,
     timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Reply {
-    Whole,
-    Streamed,
+    Lines,
+    Rows,
+    StreamedRows,
+}
+
+impl Reply {
+    fn format(self) -> &'static str {
+        match self {
+            Self::Lines => "TabSeparated",
+            Self::Rows | Self::StreamedRows => "JSONEachRow",
+        }
+    }
+
+    fn max_bytes(self) -> usize {
+        match self {
+            Self::Lines => limits::ROW_BYTES,
+            Self::Rows => limits::REPLY_BYTES,
+            Self::StreamedRows => usize::MAX,
+        }
+    }
 }
 
 impl ClickHouse {
@@ -54,17 +80,8 @@ impl ClickHouse {
         config: &config::ClickHouse,
         timeout: Duration,
     ) -> Result<Self, Failure> {
-        let mut builder = http::builder(&config.tls)?;
-        if let (Some(ip), Some(host)) = (pinned, url.host_str()) {
-            builder = builder.resolve(host, SocketAddr::new(ip, 0));
-        }
-        let peer = Peer {
-            http: builder.build().map_err(http::failure)?,
-            url: url.clone(),
-            user: config.user.clone(),
-            password: config.password.clone(),
-            timeout,
-        };
+        let lanes = Lanes::new(url, pinned, &config.tls)?;
+        let peer = Peer { lanes, credentials: Credentials::new(config), timeout };
         Ok(Self { peer: Arc::new(peer), query_id: String::new(), reconnects: false })
     }
 
@@ -99,7 +116,7 @@ impl ClickHouse {
         sql: &str,
         visit: impl FnMut(T) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        within(self.peer.timeout, self.query(sql, Reply::Whole, visit)).await
+        within(self.peer.timeout, self.query(sql, Reply::Rows, visit)).await
     }
 
     /// Streams a result that may be large and slow. It fails as soon as the server stops answering.
@@ -116,18 +133,20 @@ impl ClickHouse {
             }
         };
         tokio::select! {
-            done = within(SCAN_DEADLINE, self.query(sql, Reply::Streamed, visit)) => done,
+            done = within(SCAN_DEADLINE, self.query(sql, Reply::StreamedRows, visit)) => done,
             failed = pings => failed,
         }
     }
 
     /// The lines of a statement that takes no FORMAT, such as `SHOW GRANTS`.
     pub async fn lines(&self, sql: &str) -> Result<Vec<String>, Failure> {
-        within(self.peer.timeout, async {
-            let body = http::body(self.send(sql, Reply::Whole).await?, limits::ROW_BYTES).await?;
-            Ok(String::from_utf8_lossy(&body).lines().map(str::to_owned).collect())
-        })
-        .await
+        let mut body = Vec::new();
+        let reading = self.read(sql, Reply::Lines, |chunk: Bytes| {
+            body.extend_from_slice(&chunk);
+            Ok(())
+        });
+        within(self.peer.timeout, reading).await?;
+        Ok(String::from_utf8_lossy(&body).lines().map(str::to_owned).collect())
     }
 
     async fn query<T: DeserializeOwned>(
@@ -136,93 +155,75 @@ impl ClickHouse {
         reply: Reply,
         mut visit: impl FnMut(T) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let mut response = self.send(&format!("{sql} FORMAT JSONEachRow"), reply).await?;
-        let (mut pending, mut total) = (Vec::new(), 0usize);
-        while let Some(chunk) = response.chunk().await.map_err(http::failure)? {
-            total = total.saturating_add(chunk.len());
-            if reply == Reply::Whole && total > limits::REPLY_BYTES {
-                return Err(Failure::limit("bytes in one reply", limits::REPLY_BYTES));
-            }
-            for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
-                pending.extend_from_slice(piece);
-                if pending.len() > limits::ROW_BYTES {
-                    return Err(Failure::limit("bytes in one row", limits::ROW_BYTES));
-                }
-                if pending.ends_with(b"\n") {
-                    if let Some(row) = self.decode(&pending)? {
-                        visit(row)?;
-                    }
-                    pending.clear();
-                }
-            }
-        }
-        if pending.is_empty() {
-            return Ok(());
-        }
-        self.decode::<T>(&pending)?;
-        Err(Failure::new(Cause::BadReply, "the reply ends in the middle of a row"))
+        // The crate names the format only in the URL, whose parameters a proxy may drop.
+        let sql = format!("{sql} FORMAT {}", reply.format());
+        let mut decoder = RowDecoder::new(&self.peer.credentials);
+        self.read(&sql, reply, |chunk: Bytes| decoder.push::<T>(&chunk, &mut visit)).await?;
+        decoder.finish()
     }
 
-    /// An exception in mid-stream comes after a 200, as text or as a row of its own.
-    fn decode<T: DeserializeOwned>(&self, line: &[u8]) -> Result<Option<T>, Failure> {
-        let line = String::from_utf8_lossy(line);
-        let line = line.trim();
-        if line.is_empty() || line == "__exception__" {
-            return Ok(None);
-        }
-        if !line.starts_with("{\"") || line.starts_with("{\"exception\":") {
-            return Err(errors::failure(None, &self.without_password(line)));
-        }
-        serde_json::from_str(line).map(Some).map_err(|error| {
-            Failure::new(Cause::BadReply, self.without_password(&format!("unexpected row: {error}")))
-        })
-    }
-
-    async fn send(&self, sql: &str, reply: Reply) -> Result<reqwest::Response, Failure> {
+    async fn read(
+        &self,
+        sql: &str,
+        reply: Reply,
+        mut take: impl FnMut(Bytes) -> Result<(), Failure>,
+    ) -> Result<(), Failure> {
         if !["SELECT ", "SHOW GRANTS", "CHECK GRANT "].iter().any(|read| sql.starts_with(read)) {
             return Err(Failure::new(Cause::Other, "refused to send a statement that is not a read"));
         }
         // The server frees a query's id a moment after it has answered, hence the brief retries.
         let mut retries = [10, 50, 250].into_iter();
-        loop {
-            match (self.send_once(sql, reply).await, retries.next()) {
+        let (lane, mut cursor, mut next) = loop {
+            let lane = self.peer.lanes.take();
+            let mut cursor = self.send(&lane, sql, reply)?;
+            match (self.next_chunk(&lane, &mut cursor).await, retries.next()) {
                 (Err(failure), Some(millis)) if failure.code == Some(code::SAME_QUERY_ID) => {
                     tokio::time::sleep(Duration::from_millis(millis)).await;
                 }
-                (result, _) => return result,
+                (first, _) => break (lane, cursor, first?),
             }
+        };
+        let mut total = 0_usize;
+        while let Some(chunk) = next {
+            total = total.saturating_add(chunk.len());
+            if total > reply.max_bytes() {
+                return Err(Failure::limit("bytes in one reply", reply.max_bytes()));
+            }
+            take(chunk)?;
+            next = self.next_chunk(&lane, &mut cursor).await?;
         }
+        self.peer.lanes.put_back(lane);
+        Ok(())
     }
 
-    async fn send_once(&self, sql: &str, reply: Reply) -> Result<reqwest::Response, Failure> {
-        let peer = &self.peer;
-        let mut request = peer
-            .http
-            .post(peer.url.clone())
-            .basic_auth(&peer.user, peer.password.as_ref().map(Secret::expose))
-            .query(&[("query_id", &self.query_id)])
-            .body(sql.to_owned());
-        if reply == Reply::Whole {
-            request = request.query(&[("wait_end_of_query", "1")]);
+    /// The crate calls every parameter of the URL a setting. To the server, these are none.
+    fn send(&self, lane: &Lane, sql: &str, reply: Reply) -> Result<BytesCursor, Failure> {
+        let mut client = lane
+            .client
+            .clone()
+            .with_header("Authorization", self.peer.credentials.authorization())
+            .with_setting("query_id", self.query_id.as_str());
+        if reply != Reply::StreamedRows {
+            client = client.with_setting("wait_end_of_query", "1");
         }
         if self.reconnects {
-            request = request.header(CONNECTION, "close");
+            client = client.with_header("Connection", "close");
         }
-        let response = request.send().await.map_err(http::failure)?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let body = http::body(response, limits::ROW_BYTES).await?;
-        Err(errors::failure(Some(status), &self.without_password(&String::from_utf8_lossy(&body))))
+        client.query_raw(sql).fetch_bytes(reply.format()).map_err(|error| self.failure(lane, error))
     }
 
-    /// A proxy's error page may echo the request.
-    fn without_password(&self, text: &str) -> String {
-        match self.peer.password.as_ref().map(Secret::expose) {
-            // A very short password would be found in every word, and given away by the holes.
-            Some(password) if password.len() > 3 => text.replace(password, "[hidden]"),
-            _ => text.to_owned(),
+    async fn next_chunk(&self, lane: &Lane, cursor: &mut BytesCursor) -> Result<Option<Bytes>, Failure> {
+        lane.tap.renew_allowance();
+        cursor.next().await.map_err(|error| self.failure(lane, error))
+    }
+
+    fn failure(&self, lane: &Lane, error: Error) -> Failure {
+        let credentials = &self.peer.credentials;
+        match error {
+            _ if lane.tap.is_over_allowance() => Failure::limit("bytes in one reply", limits::ROW_BYTES),
+            Error::BadResponse(text) => errors::failure(lane.tap.status(), &credentials.hide_in(&text)),
+            Error::Network(source) => http::network_failure(&*source),
+            other => Failure::new(Cause::BadReply, credentials.hide_in(&other.to_string())),
         }
     }
 }
