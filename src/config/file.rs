@@ -11,12 +11,16 @@ use anyhow::{Result, anyhow, ensure};
 pub const MAX_FILE_BYTES: u64 = 1 << 20;
 
 pub fn read_text(path: &Path) -> Result<String> {
-    // Asked before opening, which would block on a pipe.
-    ensure!(path.metadata()?.is_file(), "not a regular file");
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
-    ensure!(!bytes.contains(&0), "UTF-16 or binary: save it as UTF-8 text");
-    let text = String::from_utf8(bytes).map_err(|_| anyhow!("not UTF-8: save it as UTF-8 text"))?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| anyhow!("is in UTF-16 or another encoding that is not UTF-8: save it as UTF-8"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// For secrets and certificates. On a reload, a pipe would block, or give an empty password.
+pub fn read_regular(path: &Path) -> Result<String> {
+    ensure!(path.metadata()?.is_file(), "not a regular file");
+    read_text(path)
 }

@@ -1,40 +1,18 @@
 //! The ways to get a `Config`. Loading connects to nothing, and reads only the files and variables it is told of.
 
 use std::ffi::OsString;
-use std::path::Path;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::node::{Node, Surroundings};
-use super::tree::{self, Value};
-use super::{Cluster, Config, RuleSpec, Secret, file, look_alikes, read};
-use crate::text;
+use super::schema::{self, ConfigKeys, Surroundings, Variables};
+use super::syntax::Syntax;
+use super::{Cluster, Config, RuleSpec, Secret, file};
 
 const DEFAULT_URL: &str = "http://localhost:8123";
-/// A file within every other limit can still take the YAML scanner minutes, and a mount can hang.
-const LOAD_TIME: Duration = Duration::from_secs(10);
-
-type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 pub fn load(path: &Path, rules: Vec<RuleSpec>) -> Result<Config> {
-    let own_path = path.to_owned();
-    let loaded = within(LOAD_TIME, move || load_with(&own_path, &rules, &environment));
-    loaded.with_context(|| path.display().to_string())?
-}
-
-/// Work that overruns is left to end by itself, since a parser cannot be interrupted.
-pub(super) fn within<T: Send + 'static>(
-    limit: Duration,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    let (sender, result) = mpsc::channel();
-    thread::Builder::new().spawn(move || sender.send(work()).ok())?;
-    result
-        .recv_timeout(limit)
-        .map_err(|_| anyhow!("cannot be read within the limit of {}", text::span(limit)))
+    load_with(path, &rules, &environment)
 }
 
 /// For running with no file: one cluster, with credentials from `CLICKHOUSE_USER` and `CLICKHOUSE_PASSWORD`.
@@ -42,15 +20,7 @@ pub fn from_urls(urls: &[String]) -> Result<Config> {
     from_urls_with(urls, &environment)
 }
 
-/// For other modules' tests, which may leave out `clusters`.
-#[cfg(test)]
-pub fn from_yaml(text: &str) -> Config {
-    let surroundings = Surroundings { directory: Path::new("."), variable: &environment };
-    let value = tree::from_yaml(text).unwrap();
-    read::config(&Node::root(&value, surroundings), &crate::rules::specs()).unwrap()
-}
-
-fn environment(name: &str) -> Option<OsString> {
+pub(super) fn environment(name: &str) -> Option<OsString> {
     std::env::var_os(name)
 }
 
@@ -61,22 +31,22 @@ pub(super) fn load_with(path: &Path, rules: &[RuleSpec], variable: Variables) ->
 
 fn read_file(path: &Path, rules: &[RuleSpec], variable: Variables) -> Result<Config> {
     let text = file::read_text(path).context("cannot read the configuration")?;
-    read_text(&text, path, rules, variable).map_err(|error| match look_alikes::first_in(&text) {
-        Some((line, name)) => anyhow!("{error:#} (line {line} has {name})"),
-        None => error,
-    })
-}
-
-fn read_text(text: &str, path: &Path, rules: &[RuleSpec], variable: Variables) -> Result<Config> {
-    let value = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("yaml" | "yml" | "json") => tree::from_yaml(text)?,
-        Some("toml") => tree::from_toml(text)?,
-        _ => bail!("the name must end in .yaml, .yml, .json or .toml"),
-    };
-    let directory = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let config = read::config(&Node::root(&value, Surroundings { directory, variable }), rules)?;
+    let keys: ConfigKeys = Syntax::of(path).decode(&text)?;
+    let directory = base_directory(path)?;
+    let surroundings = Surroundings { directory: &directory, read_file: &file::read_regular, variable };
+    let config = keys.validate(rules, surroundings)?;
     ensure!(!config.clusters.is_empty(), "clusters: needs at least one, with a name and clickhouse.urls");
     Ok(config)
+}
+
+/// Where relative paths start. A pipe has no directory of its own, so it takes the working one.
+fn base_directory(path: &Path) -> Result<PathBuf> {
+    if !path.is_file() || path == Path::new("/dev/stdin") {
+        return Ok(PathBuf::from("."));
+    }
+    let mut directory = std::path::absolute(path)?;
+    directory.pop();
+    Ok(directory)
 }
 
 pub(super) fn from_urls_with(urls: &[String], variable: Variables) -> Result<Config> {
@@ -84,16 +54,11 @@ pub(super) fn from_urls_with(urls: &[String], variable: Variables) -> Result<Con
         let value = variable(name).filter(|value| !value.is_empty());
         value.map(OsString::into_string).transpose().map_err(|_| anyhow!("{name} is not UTF-8"))
     };
-    let value = match urls {
-        [] => Value::Text(DEFAULT_URL.to_owned()),
-        [url] => Value::Text(url.clone()),
-        _ => Value::List(urls.iter().cloned().map(Value::Text).collect()),
-    };
-    let surroundings = Surroundings { directory: Path::new("."), variable };
-    let node = Node::root(&value, surroundings).child("--clickhouse", &value);
+    let default_urls = [DEFAULT_URL.to_owned()];
+    let urls = if urls.is_empty() { default_urls.as_slice() } else { urls };
     let password =
         setting("CLICKHOUSE_PASSWORD")?.map(|text| Secret::new(text.trim_end_matches(['\r', '\n'])));
-    let clickhouse = read::servers(&node, setting("CLICKHOUSE_USER")?, password)?;
+    let clickhouse = schema::servers_from_flags(urls, setting("CLICKHOUSE_USER")?, password)?;
     let cluster = Cluster { name: "default".to_owned(), clickhouse, ..Cluster::default() };
     Ok(Config { clusters: vec![cluster], ..Config::default() })
 }

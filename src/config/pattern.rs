@@ -1,5 +1,7 @@
 //! Wildcards for hosts and tables: `*` is any text and `?` any one character.
 
+use std::fmt;
+
 use wildmatch::WildMatch;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,17 +36,24 @@ impl Pattern {
 pub struct TablePattern {
     pub database: Pattern,
     pub table: Pattern,
+    as_typed: String,
 }
 
 impl TablePattern {
     /// `db.table`, split at the first dot, or `db` for all its tables.
     pub fn new(text: &str) -> Self {
         let (database, table) = text.split_once('.').unwrap_or((text, "*"));
-        Self { database: Pattern::new(database), table: Pattern::new(table) }
+        Self { database: Pattern::new(database), table: Pattern::new(table), as_typed: text.to_owned() }
     }
 
     pub fn matches(&self, database: &str, table: &str) -> bool {
         self.database.matches(database) && self.table.matches(table)
+    }
+}
+
+impl fmt::Display for TablePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.as_typed)
     }
 }
 
@@ -87,6 +96,13 @@ mod tests {
     fn filter(include: &[&str], exclude: &[&str]) -> TableFilter {
         let patterns = |texts: &[&str]| texts.iter().copied().map(TablePattern::new).collect();
         TableFilter { include: patterns(include), exclude: patterns(exclude) }
+    }
+
+    #[test]
+    fn a_table_pattern_prints_as_typed() {
+        for text in ["shop", "shop.*", "shop.a.b"] {
+            assert_eq!(TablePattern::new(text).to_string(), text);
+        }
     }
 
     #[test]

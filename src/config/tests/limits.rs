@@ -1,6 +1,6 @@
 use super::{MINIMAL, assert_refused, load, top, urls, yaml};
 use crate::config::file::MAX_FILE_BYTES;
-use crate::config::tree::MAX_DEPTH;
+use crate::config::syntax::MAX_DEPTH;
 use crate::limits::SERVERS;
 
 #[test]
@@ -8,6 +8,11 @@ fn file_size() {
     let padded = |size: usize| format!("{MINIMAL}{}", "#".repeat(size - MINIMAL.len()));
     yaml(&padded(MAX_FILE_BYTES as usize)).unwrap();
     assert_refused(yaml(&padded(MAX_FILE_BYTES as usize + 1)), "limit of 1 MiB");
+}
+
+#[test]
+fn a_stream_with_no_end() {
+    assert_refused(crate::config::load("/dev/zero".as_ref(), Vec::new()), "limit of 1 MiB");
 }
 
 #[test]
@@ -19,16 +24,20 @@ fn nesting() {
         assert_refused(load("c.toml", format!("a = {lists}")), "limit of 32 levels");
     }
     assert_refused(yaml(&"- ".repeat(1000)), "limit of 32 levels");
-    assert_refused(yaml("a: &a [*a]"), "limit of 32 levels");
+    assert_refused(yaml("a: &a [*a]"), "invalid YAML at line 1");
+    assert_refused(load("c.toml", format!("{}a = 1", "a.".repeat(MAX_DEPTH))), "limit of 32 levels");
 }
 
 #[test]
 fn alias_expansion() {
     let levels =
         (1..10).map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)));
-    assert_refused(yaml(&format!("a0: &a0 x\n{}", levels.collect::<String>())), "aliases expand past");
+    assert_refused(
+        yaml(&format!("a0: &a0 x\n{}", levels.collect::<String>())),
+        "with aliases expanded, over the limit",
+    );
     let long_text = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(100));
-    assert_refused(yaml(&long_text), "aliases expand past");
+    assert_refused(yaml(&long_text), "with aliases expanded, over the limit");
 }
 
 #[test]
@@ -42,11 +51,4 @@ fn servers_in_a_cluster() {
 #[test]
 fn durations() {
     assert_refused(yaml(&top("timeout: 9999999d")), "timeout: is over the limit");
-}
-
-#[test]
-fn time_to_load() {
-    let (_never_sent, blocked) = std::sync::mpsc::channel::<()>();
-    let overrun = crate::config::load::within(std::time::Duration::from_millis(1), move || blocked.recv());
-    assert_eq!(overrun.unwrap_err().to_string(), "cannot be read within the limit of 1ms");
 }

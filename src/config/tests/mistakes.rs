@@ -23,7 +23,7 @@ fn an_unknown_key_names_the_file_the_path_and_the_nearest_key() {
 
 #[test]
 fn unusable_files() {
-    assert_refused(load("c.ini", MINIMAL), "must end in .yaml, .yml, .json or .toml");
+    assert_refused(load("c.conf", "timeout = '1s'"), "its name must end in .toml");
     assert_refused(yaml(MINIMAL_TOML), "if it is TOML");
     assert_refused(yaml(""), "clusters: needs at least one");
     assert_refused(yaml(&format!("{MINIMAL}---\n{MINIMAL}")), "more than one YAML document");
@@ -33,13 +33,13 @@ fn unusable_files() {
         crate::config::load(&scratch.0.path().join("absent.yaml"), Vec::new()),
         "absent.yaml: cannot read",
     );
-    assert_refused(crate::config::load(scratch.0.path(), Vec::new()), "not a regular file");
+    assert_refused(crate::config::load(scratch.0.path(), Vec::new()), "cannot read the configuration");
 }
 
 #[test]
 fn duplicates() {
-    assert_refused(yaml(&clickhouse("urls: http://b")), "clusters[0].clickhouse.urls: duplicate key");
-    assert_refused(yaml(r#"{"timeout": "1s", "timeout": "2s"}"#), "timeout: duplicate key");
+    assert_refused(yaml(&clickhouse("urls: http://b")), "line 5: duplicate key `urls`");
+    assert_refused(load("c.json", r#"{"timeout": "1s", "timeout": "2s"}"#), "duplicate key `timeout`");
     assert_refused(load("c.toml", "timeout = '1s'\ntimeout = '2s'"), "line 2: duplicate key `timeout`");
     assert_refused(
         yaml(&top("  - {name: prod, clickhouse: {urls: 'http://b'}}")),
@@ -62,6 +62,8 @@ fn top_level_values() {
         ("interval: soon", "expected a duration"),
         ("listen: 9917", "listen: expected an IP address and a port"),
         ("external_url: replwatch.example", "external_url: has no scheme"),
+        ("alerts.resend_interval: 1m", "alerts.resend_interval: unknown key"),
+        ("colour: red", "colour: unknown key"),
         ("alerts: [a]", "alerts: expected keys and values"),
     ];
     assert_all_refused(top, &cases);
@@ -94,6 +96,9 @@ fn clickhouse_settings() {
         ("discovery: {port: 9000}", "native port"),
         ("discovery: {ports: {http: 8123}}", "each key must be a native port"),
         ("discovery: {dns: maybe}", "expected true or false"),
+        ("discovery: {dns: 2}", "clusters[0].clickhouse.discovery.dns: expected true or false"),
+        ("discovery: {port: 8123.5}", "discovery.port: expected a whole number"),
+        ("password_file: .", "not a regular file"),
         ("password_env: NOT_SET", "NOT_SET is not set"),
         ("password_env: $CH_PASSWORD", "with no `$`"),
         ("password_file: absent", "password_file: cannot read"),
@@ -116,11 +121,13 @@ fn cluster_sections() {
         ("zookeeper: {digest: nocolon}", "expected user:password"),
         ("zookeeper: {max_reads_per_second: 0}", "whole number from 1"),
         ("zookeeper: {auxiliary: {default: {}}}", "is the main ensemble"),
+        ("zookeeper: {auxiliary: {logs: {sweep_interval: 1m}}}", "go directly under `zookeeper`"),
+        ("zero_copy: [1m, 2m]", "zero_copy: expected keys and values"),
         ("zero_copy: {interval: 0s}", "longer than 0s"),
         ("tables: {include: 'db.'}", "expected `database` or `database.table`"),
         ("object_stores: [{name: a}]", "exactly one of"),
         ("object_stores: [{name: a, s3: {bucket: b}}]", "ambient_credentials: true"),
-        ("object_stores: [{name: a, hdfs: {kerberos: {}}}]", "Kerberos is not supported"),
+        ("object_stores: [{name: a, hdfs: {kerberos: {}}}]", "hdfs.kerberos: is not supported"),
         ("object_stores: [{name: a, hdfs: {path: /c, namenodes: 'hdfs://nn:8020'}}]", "RPC address"),
     ];
     assert_all_refused(cluster, &cases);
@@ -156,6 +163,8 @@ fn alerts() {
         ("rules: {QueueBacklog: {threshold: .nan}}", "expected a number"),
         ("rules: {ReplicaLost: {threshold: 1}}", "has no threshold"),
         ("rules: {ReplicaLost: {tables: [{for: 1m}]}}", "tables[0].match: is required"),
+        ("rules: {ReplicaLost: {match: db}}", "ReplicaLost.match: goes in an entry of `tables`"),
+        ("rules: {ReplicaLost: {tables: {match: a, tables: {match: b}}}}", "goes directly under the rule"),
         ("min_severity: page", "expected info, warning or critical"),
         ("labels: {severity: x}", "reserved label"),
         ("labels: {my-team: x}", "only letters, digits and _"),
@@ -165,6 +174,13 @@ fn alerts() {
         ("alertmanagers: {url: 'http://u:p@am', bearer_token: t}", "give only one of"),
     ];
     assert_all_refused(|keys| top(&format!("alerts: {{{keys}}}")), &cases);
+}
+
+#[test]
+fn every_label_of_an_alert_is_reserved() {
+    for name in crate::labels::NAMES {
+        assert_refused(yaml(&top(&format!("alerts: {{labels: {{{name}: x}}}}"))), "reserved label");
+    }
 }
 
 #[test]

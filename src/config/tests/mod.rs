@@ -8,13 +8,16 @@ mod values;
 mod variants;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use tempfile::TempDir;
 
-use super::load::load_with;
-use super::{Cluster, Config, RuleSpec, Threshold};
+use super::load::{environment, load_with};
+use super::schema::{ConfigKeys, Surroundings};
+use super::syntax::Syntax;
+use super::{Cluster, Config, RuleSpec, Threshold, file};
 
 const SECRET: &str = "hunter2hunter2";
 const MINIMAL: &str = "clusters:\n  - name: prod\n    clickhouse:\n      urls: [http://ch1:8123]\n";
@@ -32,6 +35,13 @@ const FIXTURES: [(&str, &str); 3] = [
     ("key.pem", include_str!("key.pem")),
     ("other-key.pem", include_str!("other-key.pem")),
 ];
+
+/// For other modules' tests, which may leave out `clusters`.
+pub fn from_yaml(text: &str) -> Config {
+    let surroundings =
+        Surroundings { directory: Path::new("."), read_file: &file::read_regular, variable: &environment };
+    Syntax::Yaml.decode::<ConfigKeys>(text).unwrap().validate(&crate::rules::specs(), surroundings).unwrap()
+}
 
 struct Scratch(TempDir);
 

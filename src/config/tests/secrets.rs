@@ -52,6 +52,17 @@ fn a_misplaced_secret_is_not_quoted() {
     for (text, expected) in [
         (top("interval: SECRET"), "expected a duration"),
         (top("alerts: SECRET"), "expected keys and values"),
+        (top("alerts: 'a, expected SECRET'"), "alerts: expected keys and values"),
+        (top("listen: SECRET"), "listen: expected an IP address"),
+        (top("alerts: {min_severity: SECRET}"), "min_severity: expected info"),
+        (top("alerts: {labels: {'ops:SECRET': x}}"), "alerts.labels.(a key): a label's name"),
+        (top("alerts: {SECRET: a, SECRET: b}"), "duplicate key"),
+        (top("timeout: 'SECRET"), "invalid YAML"),
+        ("SECRET".to_owned(), "expected keys and values"),
+        (clickhouse("discovery: {dns: SECRET}"), "dns: expected true or false"),
+        (clickhouse("discovery: {port: SECRET}"), "port: expected a number"),
+        (clickhouse("password: !a SECRET"), "put quotes"),
+        (clickhouse("password: @SECRET"), "put quotes"),
         (top("external_url: https://ops:SECRET@host"), "must not hold credentials"),
         (urls("http://ch1:8123/?password=SECRET"), "must not have a query"),
         (urls("http://ops:123/SECRET@ch1"), "%2F"),
@@ -67,6 +78,21 @@ fn a_misplaced_secret_is_not_quoted() {
         assert_refused(yaml(&text.replace("SECRET", SECRET)), expected);
     }
     assert_refused(load("c.toml", format!("{MINIMAL_TOML}password = {SECRET}")), "invalid TOML at line 5");
+}
+
+#[test]
+fn a_number_is_not_quoted_either() {
+    const DIGITS: &str = "424242";
+    for text in [
+        top("alerts: DIGITS"),
+        urls("DIGITS"),
+        clickhouse("password: DIGITS"),
+        clickhouse("password: 9999999999999DIGITS"),
+        clickhouse("discovery: {port: DIGITS}"),
+    ] {
+        let message = yaml(&text.replace("DIGITS", DIGITS)).unwrap_err().to_string();
+        assert!(!message.contains(DIGITS), "{message}");
+    }
 }
 
 proptest! {

@@ -1,7 +1,10 @@
 //! Files as people save them: each loads as the clean one does, or is refused with the cause.
 
+use std::io::Write;
+use std::os::fd::AsRawFd;
+
 use super::{
-    MINIMAL, MINIMAL_TOML, SECRET, Scratch, assert_refused, clickhouse, cluster, load, only_cluster, s3, top,
+    MINIMAL, MINIMAL_TOML, SECRET, Scratch, assert_refused, clickhouse, cluster, load, only_cluster, top,
     urls, yaml,
 };
 
@@ -13,6 +16,8 @@ fn these_load_as_the_clean_file() {
     for (name, text) in [
         ("c.yml", MINIMAL.to_owned()),
         ("C.YAML", format!("---\n{MINIMAL}")),
+        ("no-extension", MINIMAL.to_owned()),
+        ("json.conf", json.to_owned()),
         ("c.Toml", MINIMAL_TOML.to_owned()),
         ("bom.yaml", format!("\u{feff}{MINIMAL}")),
         ("bom.toml", format!("\u{feff}{MINIMAL_TOML}")),
@@ -33,6 +38,33 @@ fn these_load_as_the_clean_file() {
 }
 
 #[test]
+fn a_pipe_loads_with_paths_relative_to_the_working_directory() {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(clickhouse("tls: {ca_file: src/config/tests/cert.pem}").as_bytes()).unwrap();
+    drop(writer);
+    let path = format!("/dev/fd/{}", reader.as_raw_fd());
+    let config = crate::config::load(path.as_ref(), Vec::new()).unwrap();
+    assert_eq!(config, yaml(&clickhouse("tls: {ca_file: cert.pem}")).unwrap());
+}
+
+#[test]
+fn json_keeps_its_own_spellings() {
+    let json =
+        r#"{"clusters":{"name":"\ud83d\ude00","clickhouse":{"urls":"http://a","discovery":{"dns":true}}}}"#;
+    let cluster = load("c.json", json.replace("\":", "\":\t")).unwrap().clusters.remove(0);
+    assert_eq!((cluster.name.as_str(), cluster.clickhouse.discovery.dns), ("\u{1f600}", true));
+}
+
+#[test]
+fn names_keep_their_case_and_dots() {
+    let text =
+        cluster("zookeeper: {auxiliary: {Logs.EU: {hosts: zk9}}}\nalerts: {labels: {Team: Data, on: no}}");
+    let config = yaml(&text).unwrap();
+    assert!(config.clusters[0].zookeeper.auxiliary.contains_key("Logs.EU"));
+    assert_eq!((config.alerts.labels["Team"].as_str(), config.alerts.labels["on"].as_str()), ("Data", "no"));
+}
+
+#[test]
 fn other_encodings_are_named() {
     let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_refused(load("c.yaml", utf16), "UTF-16");
@@ -41,26 +73,19 @@ fn other_encodings_are_named() {
 
 #[test]
 fn a_tab_in_yaml_is_named() {
-    assert_refused(yaml(&MINIMAL.replace("      urls", "\turls")), "line 4 is indented with a tab");
+    assert_refused(yaml(&MINIMAL.replace("      urls", "\turls")), "indented with a tab");
 }
 
 #[test]
-fn pasted_quotes_and_spaces_are_named() {
-    assert_refused(yaml(&cluster("tables: {include: [“logs.*”]}")), "include[0]: is in curly quotes");
-    assert_refused(yaml(&s3("prefix: “data/”")), "prefix: is in curly quotes");
-    assert_refused(yaml(&top("interval: “15s”")), "line 5 has a curly quote");
-    assert_refused(
-        load("c.toml", format!("{MINIMAL_TOML}password = “{SECRET}”")),
-        "line 5 has a curly quote",
-    );
-    assert_refused(yaml(&clickhouse(&format!("password:\u{a0}{SECRET}"))), "line 5 has a non-breaking space");
+fn curly_quotes_are_refused_in_a_pattern_and_kept_in_a_password() {
+    assert_refused(yaml(&cluster("tables: {exclude: [“logs.*”]}")), "tables.exclude: is in curly quotes");
     let password = only_cluster(&clickhouse("password: “a”")).clickhouse.password;
     assert_eq!(password.unwrap().expose(), "“a”");
 }
 
 #[test]
 fn a_numeric_password_is_never_respelled() {
-    for (written, meant) in [("007", "007"), ("'1e3'", "1e3"), ("''", "")] {
+    for (written, meant) in [("007", "007"), ("no", "no"), ("1_000", "1_000"), ("'1e3'", "1e3"), ("''", "")] {
         let password = only_cluster(&clickhouse(&format!("password: {written}"))).clickhouse.password;
         assert_eq!(password.unwrap().expose(), meant);
     }
@@ -68,6 +93,7 @@ fn a_numeric_password_is_never_respelled() {
         assert_refused(yaml(&clickhouse(&format!("password: {written}"))), "put it in quotes");
     }
     assert_refused(load("c.toml", format!("{MINIMAL_TOML}password = 1e3")), "put it in quotes");
+    assert_refused(load("c.toml", format!("{MINIMAL_TOML}password = 07:32:00.500")), "put it in quotes");
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! URLs, with credentials split off at once so that whatever prints one later is safe.
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail, ensure};
 use url::{Url, form_urlencoded};
 
 use crate::config::Secret;
 use crate::config::endpoint::remove_credentials;
-use crate::config::node::Node;
 
 pub struct Login {
     pub user: String,
@@ -13,27 +12,27 @@ pub struct Login {
 }
 
 /// A URL that has no place for credentials.
-pub fn plain(text: &str, node: &Node) -> Result<Url> {
-    let (url, login) = with_login(text, node)?;
-    node.ensure(login.is_none(), "must not hold credentials")?;
+pub fn plain(text: &str) -> Result<Url> {
+    let (url, login) = with_login(text)?;
+    ensure!(login.is_none(), "must not hold credentials");
     Ok(url)
 }
 
-pub fn with_login(text: &str, node: &Node) -> Result<(Url, Option<Login>)> {
+pub fn with_login(text: &str) -> Result<(Url, Option<Login>)> {
     const ENCODE: &str = "in credentials, write `/`, `?` and `#` as %2F, %3F and %23";
     let Some((scheme, rest)) = text.split_once("://") else {
-        return Err(node.mistake("has no scheme: start it with http:// or https://"));
+        bail!("has no scheme: start it with http:// or https://");
     };
-    node.ensure(is_http(scheme), "must start with http:// or https://")?;
-    node.ensure(!holds_another_url(rest), "holds several URLs: write them as a list")?;
+    ensure!(is_http(scheme), "must start with http:// or https://");
+    ensure!(!holds_another_url(rest), "holds several URLs: write them as a list");
     // Otherwise the parser would take the user for the host, and leave the password in the path.
     let after_host = rest.find(['/', '\\', '?', '#']).map_or("", |end| &rest[end..]);
-    node.ensure(!after_host.contains('@'), format!("has an `@` after the host: {ENCODE}"))?;
-    let mut url = Url::parse(text).map_err(|error| node.mistake(format!("is not a valid URL: {error}")))?;
-    node.ensure(
+    ensure!(!after_host.contains('@'), "has an `@` after the host: {ENCODE}");
+    let mut url = Url::parse(text).context("is not a valid URL")?;
+    ensure!(
         url.query().is_none() && url.fragment().is_none(),
         "must not have a query or a fragment; credentials have keys of their own",
-    )?;
+    );
     let login = (!url.username().is_empty() || url.password().is_some()).then(|| Login {
         user: decode(url.username()),
         password: url.password().map(decode).map(Secret::from),
