@@ -73,7 +73,13 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
         Command::Run { listen } => {
             let load =
                 || source.load().map(|config| Config { listen: listen.unwrap_or(config.listen), ..config });
-            daemon::run(load()?, load).await?;
+            let reload = || {
+                // Opening a pipe again would block the daemon until somebody wrote to it.
+                let is_pipe = source.config.as_ref().is_some_and(|path| path.exists() && !path.is_file());
+                ensure!(!is_pipe, "the configuration came from a pipe, so a change takes a restart");
+                load()
+            };
+            daemon::run(load()?, reload).await?;
         }
         Command::Check { deep, deadline, output } => {
             return inspect::check(&source.load()?, deep, deadline, output.format).await;
