@@ -12,7 +12,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#replwatchblind
-      summary: ReplwatchBlind:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ReplwatchBlind:{{ range $name, $value := $labels }}{{ if ne $name "severity" }}
+        {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNodeUnreachable
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -23,7 +25,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenodeunreachable
-      summary: ClickHouseNodeUnreachable:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseNodeUnreachable:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseClusterUnreachable
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -34,7 +38,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseclusterunreachable
-      summary: ClickHouseClusterUnreachable:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseClusterUnreachable:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseKeeperUnavailable
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -45,7 +51,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousekeeperunavailable
-      summary: ClickHouseKeeperUnavailable:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseKeeperUnavailable:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseKeeperDegraded
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -56,7 +64,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousekeeperdegraded
-      summary: ClickHouseKeeperDegraded:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseKeeperDegraded:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaReadOnly
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -67,7 +77,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicareadonly
-      summary: ClickHouseReplicaReadOnly:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicaReadOnly:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaInactive
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -78,7 +90,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicainactive
-      summary: ClickHouseReplicaInactive:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicaInactive:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNoActiveReplica
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -89,7 +103,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenoactivereplica
-      summary: ClickHouseNoActiveReplica:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseNoActiveReplica:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaNearlyLost
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -100,7 +116,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicanearlylost
-      summary: ClickHouseReplicaNearlyLost:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicaNearlyLost:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaLost
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -111,7 +129,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicalost
-      summary: ClickHouseReplicaLost:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicaLost:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseLastGoodReplica
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -122,7 +142,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouselastgoodreplica
-      summary: ClickHouseLastGoodReplica:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseLastGoodReplica:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseAllReplicasLost
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -133,7 +155,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseallreplicaslost
-      summary: ClickHouseAllReplicasLost:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseAllReplicasLost:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaLagging
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -144,7 +168,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicalagging
-      summary: ClickHouseReplicaLagging:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicaLagging:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseQueueBacklog
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -155,7 +181,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousequeuebacklog
-      summary: ClickHouseQueueBacklog:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseQueueBacklog:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseQueueStuck
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -166,7 +194,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousequeuestuck
-      summary: ClickHouseQueueStuck:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseQueueStuck:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNoLeader
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -177,7 +207,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenoleader
-      summary: ClickHouseNoLeader:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseNoLeader:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicationErrors
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -188,7 +220,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicationerrors
-      summary: ClickHouseReplicationErrors:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicationErrors:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyStaleLocks
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -199,7 +233,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopystalelocks
-      summary: ClickHouseZeroCopyStaleLocks:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseZeroCopyStaleLocks:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyMissingLocks
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -210,7 +246,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopymissinglocks
-      summary: ClickHouseZeroCopyMissingLocks:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseZeroCopyMissingLocks:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyDisabledWhileShared
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -221,7 +259,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopydisabledwhileshared
-      summary: ClickHouseZeroCopyDisabledWhileShared:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseZeroCopyDisabledWhileShared:{{ range $name, $value := $labels }}{{ if
+        ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyMergeLockStuck
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -232,7 +272,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopymergelockstuck
-      summary: ClickHouseZeroCopyMergeLockStuck:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseZeroCopyMergeLockStuck:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreErrors
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -243,7 +285,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoreerrors
-      summary: ClickHouseObjectStoreErrors:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseObjectStoreErrors:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreUnavailable
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -254,7 +298,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoreunavailable
-      summary: ClickHouseObjectStoreUnavailable:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseObjectStoreUnavailable:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreDegraded
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -265,7 +311,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoredegraded
-      summary: ClickHouseObjectStoreDegraded:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseObjectStoreDegraded:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectsMissing
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -276,7 +324,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectsmissing
-      summary: ClickHouseObjectsMissing:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseObjectsMissing:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectsOrphaned
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -287,7 +337,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectsorphaned
-      summary: ClickHouseObjectsOrphaned:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseObjectsOrphaned:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseBucketUnversioned
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -298,7 +350,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousebucketunversioned
-      summary: ClickHouseBucketUnversioned:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseBucketUnversioned:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHousePartsLost
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -309,7 +363,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousepartslost
-      summary: ClickHousePartsLost:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHousePartsLost:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseBrokenParts
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -320,7 +376,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousebrokenparts
-      summary: ClickHouseBrokenParts:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseBrokenParts:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseMutationStuck
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -331,7 +389,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousemutationstuck
-      summary: ClickHouseMutationStuck:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseMutationStuck:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicationLogPinned
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -342,7 +402,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicationlogpinned
-      summary: ClickHouseReplicationLogPinned:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseReplicationLogPinned:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseMetadataMismatch
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -353,7 +415,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousemetadatamismatch
-      summary: ClickHouseMetadataMismatch:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseMetadataMismatch:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseSplitBrain
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -364,7 +428,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousesplitbrain
-      summary: ClickHouseSplitBrain:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseSplitBrain:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseDDLStuck
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -375,7 +441,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseddlstuck
-      summary: ClickHouseDDLStuck:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseDDLStuck:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseDatabaseReplicaUnhealthy
     expr: |-
       max without (instance, pod, alert, state, alertname, alertstate) (
@@ -386,7 +454,9 @@ groups:
       )
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousedatabasereplicaunhealthy
-      summary: ClickHouseDatabaseReplicaUnhealthy:{{ range $name, $value := $labels }}{{ if ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: >-
+        ClickHouseDatabaseReplicaUnhealthy:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ReplwatchDown
     expr: absent(up{job="replwatch"} == 1)
     for: 5m

@@ -12,7 +12,7 @@ pub struct Pager {
 impl Pager {
     /// Only the waits and the receivers' addresses differ from what is shipped.
     pub fn start() -> Self {
-        let mut config: Value = serde_yaml_ng::from_str(SHIPPED).expect("the shipped config is YAML");
+        let mut config: Value = serde_saphyr::from_str(SHIPPED).expect("the shipped config is YAML");
         config["route"]["group_wait"] = json!("1s");
         config["route"]["group_interval"] = json!("2s");
         for receiver in config["receivers"].as_array_mut().expect("the shipped config has receivers") {

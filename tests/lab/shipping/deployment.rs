@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::Deserialize;
 use serde_json::Value;
 use xtask::{Outcome, bound_command, temp_dir, tools, workspace_root, write_file};
 
@@ -36,8 +35,7 @@ fn the_chart_renders_a_valid_config_and_valid_rules() {
     for values in [None, Some(&altinity)] {
         succeed(helm().args(["lint", "--strict", CHART]).args(values));
         let rendered = succeed(helm().args(["template", "replwatch", CHART]).args(values));
-        let documents = serde_yaml_ng::Deserializer::from_str(&rendered);
-        let objects: Vec<Value> = documents.map(|document| Value::deserialize(document).unwrap()).collect();
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).expect("the chart renders YAML");
 
         let config = objects.iter().find_map(|object| object["data"]["replwatch.yaml"].as_str());
         let config = config.unwrap_or_else(|| panic!("no configuration in {rendered}"));
