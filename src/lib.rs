@@ -1,35 +1,27 @@
 //! Watches ClickHouse replication. Data flows one way:
-//! sources → collectors → snapshot → view and history → rules → alerts → outputs.
+//! sources → collectors → snapshot → diagnosis → rules and alerts, or plans → outputs.
 //!
 //! The command line is the public interface; this library exports only its entry point.
 
 mod alerts;
-mod audits;
+mod base;
 mod cli;
-mod clock;
-mod collectors;
+mod cluster_report;
+mod collect;
 mod config;
 mod daemon;
+mod diagnosis;
 mod doctor;
-mod explain;
-mod failure;
 #[cfg(test)]
 mod fixture;
-mod hash;
-mod history;
-mod labels;
-mod limits;
-mod mutex;
+mod model;
+mod monitor;
 mod outputs;
-mod parse;
+mod plans;
 mod rules;
-mod sample;
-mod scheduler;
-mod snapshot;
+#[cfg(test)]
+mod scenarios;
 mod sources;
-mod text;
-mod view;
-mod watch;
 mod web;
 
 pub use cli::main;

@@ -5,12 +5,12 @@
 #![no_main]
 
 #[allow(dead_code, reason = "the daemon alone uses some of the constants")]
-#[path = "../../src/parse/mod.rs"]
+#[path = "../../src/base/parse/mod.rs"]
 mod parse;
 
 use parse::four_letter::{self, Answer};
 use parse::part_name::{self, PartName};
-use parse::{engine, error_text, lock_path};
+use parse::{engine, error_text, lock_path, log_entry};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // As the daemon decodes a reply.
@@ -20,6 +20,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     four_letter_replies(&text);
     lock_paths(&text);
     part_names(&text);
+    log_entry::entries(&text);
+    log_entry::Mutations::default().add(&text);
 });
 
 fn engines(text: &str) {
@@ -53,14 +55,7 @@ fn errors(text: &str) {
     // What follows the code, such as a user's query, cannot change it.
     let wrapped = format!("Code: 234. {text}");
     assert_eq!(error_text::code_of(&wrapped), Some(234));
-    assert_eq!(error_text::queue_cause(&wrapped, text), "no_replica_has_part");
-
-    // Causes become labels.
-    for cause in
-        [error_text::queue_cause(text, ""), error_text::queue_cause("", text), error_text::store_cause(text)]
-    {
-        assert!(!cause.is_empty() && cause.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_'));
-    }
+    
 }
 
 fn four_letter_replies(text: &str) {

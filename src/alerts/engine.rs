@@ -1,21 +1,24 @@
-//! One cluster's alerts over time. *Cannot tell* keeps a firing alert, and stops a pending one's clock.
+//! One cluster's alerts over time. An unknown fault keeps a firing alert, and stops a pending one's clock.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::inhibit::Inhibitor;
-use super::{Alert, State};
-use crate::clock::{Moment, Now};
+use super::{Alert, State, Transition};
+use crate::base::clock::{Moment, Now};
 use crate::config::Severity;
-use crate::rules::Finding;
+use crate::rules::finding::Finding;
 
+#[derive(Clone)]
 struct Tracked {
+    /// Its state after the latest step. `None` if it is new.
+    announced: Option<State>,
     alert: Arc<Alert>,
     held_for: Duration,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Engine {
     /// An alert below this pages nobody, so it must not silence one that would.
     pub min_severity: Option<Severity>,
@@ -31,11 +34,15 @@ impl Engine {
         let alert = Alert::adopted(finding, starts_at_unix_millis);
         match self.tracked.get_mut(&id) {
             Some(tracked) if tracked.alert.state != State::Firing => {
+                tracked.announced = Some(State::Firing);
                 let alert = Arc::make_mut(&mut tracked.alert);
                 (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
             }
             Some(_) => {}
-            None => drop(self.tracked.insert(id, Tracked { alert: Arc::new(alert), held_for })),
+            None => {
+                self.tracked
+                    .insert(id, Tracked { announced: Some(State::Firing), alert: Arc::new(alert), held_for });
+            }
         }
     }
 
@@ -46,15 +53,19 @@ impl Engine {
         is_over: impl Fn(&Finding) -> bool,
         now: Now,
         inhibit_hold: Duration,
-    ) {
+    ) -> Vec<Transition> {
         let elapsed =
             self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
         let mut earlier = std::mem::take(&mut self.tracked);
         for mut finding in findings {
             let id = finding.id();
             let tracked = match earlier.remove(&id) {
-                None => Tracked { held_for: Duration::ZERO, alert: Arc::new(new_alert(finding, now)) },
-                Some(Tracked { alert: was, held_for }) => {
+                None => Tracked {
+                    announced: None,
+                    held_for: Duration::ZERO,
+                    alert: Arc::new(new_alert(finding, now)),
+                },
+                Some(Tracked { announced, alert: was, held_for }) => {
                     if was.state == State::Firing {
                         finding.severity = finding.severity.max(was.finding.severity);
                     }
@@ -66,20 +77,26 @@ impl Engine {
                     } else {
                         Arc::new(Alert { finding, out_of_sight: false, ..*was })
                     };
-                    Tracked { held_for, alert }
+                    Tracked { announced, held_for, alert }
                 }
             };
             self.tracked.entry(id).or_insert(tracked);
         }
+        let mut transitions = Vec::new();
         for (id, mut tracked) in earlier {
             if !is_over(&tracked.alert.finding) {
                 Arc::make_mut(&mut tracked.alert).out_of_sight = true;
                 self.tracked.insert(id, tracked);
-            } else if tracked.alert.state == State::Firing {
-                log(&tracked.alert.finding, false);
+            } else {
+                transitions.push(Transition { alert: tracked.alert, from: tracked.announced, to: None });
             }
         }
         self.settle_states(now, inhibit_hold);
+        for Tracked { announced, alert, .. } in self.tracked.values_mut() {
+            let (from, to) = (announced.replace(alert.state), Some(alert.state));
+            transitions.extend((from != to).then(|| Transition { alert: alert.clone(), from, to }));
+        }
+        transitions
     }
 
     fn settle_states(&mut self, now: Now, inhibit_hold: Duration) {
@@ -98,9 +115,6 @@ impl Engine {
                 None => State::Pending,
             };
             if (state, inhibited_by) != (alert.state, alert.inhibited_by) {
-                if state == State::Firing {
-                    log(&alert.finding, true);
-                }
                 let alert = Arc::make_mut(&mut tracked.alert);
                 (alert.state, alert.inhibited_by) = (state, inhibited_by);
             }
@@ -122,15 +136,5 @@ fn new_alert(finding: Finding, now: Now) -> Alert {
         inhibited_by: None,
         starts_at_unix_millis: now.unix_millis,
         out_of_sight: false,
-    }
-}
-
-fn log(finding: &Finding, firing: bool) {
-    let (cluster, alert, summary) =
-        (finding.labels.get(crate::labels::CLUSTER), finding.rule.name, finding.summary.as_str());
-    if firing {
-        tracing::warn!(cluster, alert, summary, "firing");
-    } else {
-        tracing::info!(cluster, alert, summary, "resolved");
     }
 }

@@ -5,9 +5,14 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use crate::clock::Moment;
-use crate::hash::hash;
-use crate::rules::Finding;
+use crate::base::clock::Moment;
+use crate::base::failure::Cause;
+use crate::base::hash::hash;
+use crate::diagnosis::condition::Kind;
+use crate::model::cause::FaultCause::{self, Error, Request};
+use crate::model::cause::ServerError;
+use crate::rules::finding::Finding;
+use crate::rules::of_kind;
 
 /// What a cause and its symptom must have in common.
 #[derive(Clone, Copy, Hash)]
@@ -21,38 +26,49 @@ enum Link {
     Member,
 }
 
-/// A symptom's name, and the causes for which it is explained. None listed means any.
-type Symptom = (&'static str, &'static [&'static str]);
+/// A symptom's kind, and the causes for which it is explained. None listed means any.
+type Symptom = (Kind, &'static [FaultCause]);
 
-const OUT_OF_REACH: &[&str] = &["unreachable", "timeout", "no_session", "bad_reply"];
-const BLIND: Symptom = ("ReplwatchBlind", OUT_OF_REACH);
-const INACTIVE: Symptom = ("ClickHouseReplicaInactive", &[]);
-const NONE_ACTIVE: Symptom = ("ClickHouseNoActiveReplica", &[]);
-const LAGGING: Symptom = ("ClickHouseReplicaLagging", &[]);
-const BACKLOG: Symptom = ("ClickHouseQueueBacklog", &[]);
-const MUTATION: Symptom = ("ClickHouseMutationStuck", &[]);
-const NO_LEADER: Symptom = ("ClickHouseNoLeader", &[]);
-const DDL: Symptom = ("ClickHouseDDLStuck", &[]);
-const DATABASE: Symptom = ("ClickHouseDatabaseReplicaUnhealthy", &["inactive"]);
-const NEARLY_LOST: Symptom = ("ClickHouseReplicaNearlyLost", &[]);
+const BLIND: Symptom = (
+    Kind::Blind,
+    &[
+        Request(Cause::Unreachable),
+        Request(Cause::Timeout),
+        Request(Cause::NoSession),
+        Request(Cause::BadReply),
+    ],
+);
+const INACTIVE: Symptom = (Kind::Inactive, &[]);
+const NONE_ACTIVE: Symptom = (Kind::NoActiveReplica, &[]);
+const LAGGING: Symptom = (Kind::Lagging, &[]);
+const BACKLOG: Symptom = (Kind::Backlog, &[]);
+const MUTATION: Symptom = (Kind::MutationStuck, &[]);
+const DDL: Symptom = (Kind::DdlStuck, &[]);
+const DATABASE: Symptom = (Kind::DatabaseReplica, &[FaultCause::Inactive]);
+const NEARLY_LOST: Symptom = (Kind::NearlyLost, &[]);
+const LAST_GOOD: Symptom = (Kind::LastGood, &[]);
 /// A part that no replica has may be lost for good, so no outage explains it.
-const STUCK: Symptom = ("ClickHouseQueueStuck", &["storage_error", "zero_copy_error", "postponed", "other"]);
-const ERRORS: &str = "ClickHouseReplicationErrors";
-const READ_ONLY: &str = "ClickHouseReplicaReadOnly";
+const STUCK: Symptom = (
+    Kind::QueueStuck,
+    &[FaultCause::StorageError, FaultCause::ZeroCopyError, FaultCause::Postponed, Request(Cause::Other)],
+);
+const ERRORS: Kind = Kind::ReplicationErrors;
+const REFUSED_WRITE: FaultCause = Error(ServerError::TableIsReadOnly);
 
 /// The first that applies is named.
-const EXPLAINS: &[(&str, Link, &[Symptom])] = &[
+const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     (
-        "ClickHouseClusterUnreachable",
+        Kind::ClusterUnreachable,
         Link::Cluster,
-        &[("ClickHouseNodeUnreachable", &[]), BLIND, INACTIVE, NONE_ACTIVE, DATABASE, DDL],
+        &[(Kind::NodeUnreachable, &[]), BLIND, INACTIVE, NONE_ACTIVE, DATABASE, DDL],
     ),
     (
-        "ClickHouseKeeperUnavailable",
+        Kind::KeeperUnavailable,
         Link::Ensemble,
         &[
-            (READ_ONLY, &["session_expired", "unknown"]),
-            ("ClickHouseKeeperDegraded", &[]),
+            (Kind::ReadOnly, &[FaultCause::SessionExpired, FaultCause::Unknown]),
+            (Kind::KeeperDegraded, &[]),
+            (Kind::NoLeader, &[]),
             BLIND,
             INACTIVE,
             NONE_ACTIVE,
@@ -60,48 +76,54 @@ const EXPLAINS: &[(&str, Link, &[Symptom])] = &[
             BACKLOG,
             STUCK,
             MUTATION,
-            NO_LEADER,
             DATABASE,
         ],
     ),
     (
-        "ClickHouseKeeperUnavailable",
+        Kind::KeeperUnavailable,
         Link::Cluster,
-        &[(ERRORS, &["KEEPER_EXCEPTION", "NO_ZOOKEEPER", "TABLE_IS_READ_ONLY"]), DDL],
-    ),
-    ("ClickHouseKeeperDegraded", Link::Member, &[BLIND]),
-    ("ClickHouseNodeUnreachable", Link::Server, &[BLIND, INACTIVE, DATABASE]),
-    ("ClickHouseNodeUnreachable", Link::Cluster, &[DDL]),
-    (
-        "ClickHouseAllReplicasLost",
-        Link::Table,
         &[
-            (READ_ONLY, &[]),
-            ("ClickHouseReplicaLost", &[]),
-            NEARLY_LOST,
-            ("ClickHouseLastGoodReplica", &[]),
-            INACTIVE,
-            NONE_ACTIVE,
+            (ERRORS, &[Error(ServerError::KeeperException), Error(ServerError::NoZookeeper), REFUSED_WRITE]),
+            DDL,
         ],
     ),
-    ("ClickHouseAllReplicasLost", Link::Cluster, &[(ERRORS, &["ALL_REPLICAS_LOST", "TABLE_IS_READ_ONLY"])]),
-    ("ClickHouseReplicaLost", Link::Replica, &[NEARLY_LOST, INACTIVE]),
-    ("ClickHouseReplicaLost", Link::Table, &[("ClickHouseLastGoodReplica", &[])]),
-    ("ClickHouseNoActiveReplica", Link::Table, &[INACTIVE]),
+    (Kind::KeeperDegraded, Link::Member, &[BLIND]),
+    (Kind::NodeUnreachable, Link::Server, &[BLIND, INACTIVE, DATABASE]),
+    (Kind::NodeUnreachable, Link::Cluster, &[DDL]),
     (
-        "ClickHouseObjectStoreErrors",
+        Kind::AllLost,
+        Link::Table,
+        &[(Kind::ReadOnly, &[]), (Kind::Lost, &[]), NEARLY_LOST, LAST_GOOD, INACTIVE, NONE_ACTIVE],
+    ),
+    (Kind::AllLost, Link::Cluster, &[(ERRORS, &[Error(ServerError::AllReplicasLost), REFUSED_WRITE])]),
+    (Kind::Lost, Link::Replica, &[NEARLY_LOST, INACTIVE]),
+    (Kind::Lost, Link::Table, &[LAST_GOOD]),
+    (Kind::NoActiveReplica, Link::Table, &[INACTIVE]),
+    (
+        Kind::StoreErrors,
         Link::Server,
         &[
             STUCK,
             LAGGING,
             BACKLOG,
             MUTATION,
-            (ERRORS, &["S3_ERROR", "HDFS_ERROR", "ZERO_COPY_REPLICATION_ERROR"]),
+            (
+                ERRORS,
+                &[
+                    Error(ServerError::S3Error),
+                    Error(ServerError::HdfsError),
+                    Error(ServerError::ZeroCopyReplicationError),
+                ],
+            ),
         ],
     ),
-    (READ_ONLY, Link::Replica, &[LAGGING, BACKLOG, STUCK, MUTATION]),
-    (READ_ONLY, Link::Server, &[(ERRORS, &["TABLE_IS_READ_ONLY", "TOO_MANY_UNEXPECTED_DATA_PARTS"])]),
-    ("ClickHouseNoLeader", Link::Cluster, &[(ERRORS, &["NOT_A_LEADER"])]),
+    (Kind::ReadOnly, Link::Replica, &[LAGGING, BACKLOG, STUCK, MUTATION]),
+    (
+        Kind::ReadOnly,
+        Link::Server,
+        &[(ERRORS, &[REFUSED_WRITE, Error(ServerError::TooManyUnexpectedDataParts)])],
+    ),
+    (Kind::NoLeader, Link::Cluster, &[(ERRORS, &[Error(ServerError::NotALeader)])]),
 ];
 
 impl Link {
@@ -121,7 +143,7 @@ impl Link {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inhibitor {
     /// By row of `EXPLAINS` and link key: when a cause that has fired last held. `None` while it is pending.
     causes: HashMap<(usize, u64), Option<Moment>>,
@@ -137,7 +159,8 @@ impl Inhibitor {
     ) {
         self.causes.retain(|_, fired| fired.is_some_and(|at| now.since(at) < hold));
         for (finding, ripe) in holding {
-            for (row, (_, link, _)) in EXPLAINS.iter().enumerate().filter(|(_, it)| it.0 == finding.rule.name)
+            for (row, (_, link, _)) in
+                EXPLAINS.iter().enumerate().filter(|(_, (kind, ..))| *kind == finding.rule.kind)
             {
                 if let Some(key) = link.key(finding) {
                     let fired = self.causes.entry((row, key)).or_default();
@@ -149,21 +172,14 @@ impl Inhibitor {
 
     /// A page that is out is withdrawn only for a cause that pages too.
     pub fn explanation(&self, finding: &Finding, is_firing: bool) -> Option<&'static str> {
-        let is_it = |(name, causes): &Symptom| {
-            *name == finding.rule.name
-                && (causes.is_empty() || finding.cause.as_deref().is_some_and(|it| causes.contains(&it)))
+        let is_it = |(kind, causes): &Symptom| {
+            *kind == finding.rule.kind
+                && (causes.is_empty() || finding.cause.is_some_and(|cause| causes.contains(&cause)))
         };
         let mut rows = EXPLAINS.iter().enumerate().filter(|(_, (_, _, symptoms))| symptoms.iter().any(is_it));
-        rows.find_map(|(row, (name, link, _))| {
+        rows.find_map(|(row, (kind, link, _))| {
             let fired = self.causes.get(&(row, link.key(finding)?))?;
-            (fired.is_some() || !is_firing).then_some(*name)
+            (fired.is_some() || !is_firing).then_some(of_kind(*kind).name)
         })
     }
-}
-
-#[test]
-fn every_name_is_a_rule() {
-    let names =
-        EXPLAINS.iter().flat_map(|(cause, _, symptoms)| symptoms.iter().map(|it| it.0).chain([*cause]));
-    assert_eq!(names.filter(|name| crate::rules::named(name).is_none()).collect::<Vec<_>>(), [""; 0]);
 }

@@ -5,10 +5,12 @@ mod inhibit;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 pub use self::engine::Engine;
-use crate::rules::Finding;
+use crate::rules::finding::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -28,8 +30,16 @@ pub struct Alert {
     pub inhibited_by: Option<&'static str>,
     /// When it began to hold, or for an adopted alert, Alertmanager's `startsAt`.
     pub starts_at_unix_millis: i64,
-    /// Its rule cannot tell at present, so it stays as it was.
+    /// Its fault is unknown at present, so it stays as it was.
     pub out_of_sight: bool,
+}
+
+/// An alert's change of state. It is `None` before the alert begins, and once it has resolved.
+#[derive(Clone)]
+pub struct Transition {
+    pub alert: Arc<Alert>,
+    pub from: Option<State>,
+    pub to: Option<State>,
 }
 
 impl Alert {

@@ -1,5 +1,6 @@
 //! The commands that look at clusters once: `check`, `explain`, `locks` and `doctor`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -8,17 +9,25 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::arguments::Format;
-use crate::collectors::{Scope, Stage};
+use crate::base::clock::Now;
+use crate::base::failure::Cause;
+use crate::base::text::table_name;
+use crate::cluster_report::ClusterReport;
+use crate::collect::evidence::gather;
+use crate::collect::sample::Sampler;
+use crate::collect::watch::Watch;
 use crate::config::Config;
-use crate::history::History;
+use crate::model::collector::CollectorId;
+use crate::model::setup::{Mode, Setup};
+use crate::model::snapshot::Snapshot;
+use crate::monitor::Monitor;
 use crate::outputs::locks::LockList;
-use crate::outputs::report::{Entry, Report, Status, Watched};
-use crate::sample::Sampler;
-use crate::scheduler::About;
-use crate::snapshot::Snapshot;
-use crate::text::table_name;
-use crate::watch::{Mode, Setup, Watch};
-use crate::{doctor, explain, outputs, rules};
+use crate::outputs::overview::{Overview, Unknown};
+use crate::outputs::report::{Entry, Report, Status};
+use crate::{doctor, outputs};
+
+/// Long enough for a counter that rises to show it.
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(1500);
 
 fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
     super::print(&match format {
@@ -52,98 +61,113 @@ fn cluster_names(config: &Config) -> String {
     config.clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
+/// A cluster that has been sampled, and whose monitor has yet to take the last sample.
 struct Sampled {
-    history: History,
+    monitor: Monitor,
+    snapshot: Snapshot,
     cut_short: bool,
 }
 
-/// Samples every cluster at once.
+impl Sampled {
+    fn report(&mut self) -> ClusterReport<'_> {
+        self.monitor.step(&self.snapshot, Now::read()).0
+    }
+}
+
+/// Samples every cluster at once. Two samples tell rising from flat.
 async fn sample(
+    config: &Arc<Config>,
     watches: &[Watch],
-    wanted: impl Fn(&About) -> bool,
+    wanted: impl Fn(CollectorId) -> bool,
     deadline: Option<Duration>,
 ) -> Vec<Sampled> {
     let run = async |watch: &Watch| {
         watch.progress.enable_steady_tick(Duration::from_millis(150));
+        let mut monitor = Monitor::new(watch.setup.clone(), config.clone());
         let mut sampler = Sampler::new(watch, &wanted);
-        let cut_short =
-            tokio::time::timeout(deadline.unwrap_or(Duration::MAX), sampler.twice()).await.is_err();
-        if cut_short {
-            sampler.fold();
-        }
-        Sampled { history: sampler.history, cut_short }
+        let twice = async {
+            sampler.sample().await;
+            monitor.step(&sampler.snapshot(), Now::read());
+            tokio::time::sleep(BETWEEN_SAMPLES).await;
+            sampler.sample().await;
+        };
+        let cut_short = tokio::time::timeout(deadline.unwrap_or(Duration::MAX), twice).await.is_err();
+        Sampled { monitor, snapshot: sampler.snapshot(), cut_short }
     };
     let sampled = join_all(watches.iter().map(&run)).await;
     watches.iter().for_each(|watch| watch.progress.finish_and_clear());
     sampled
 }
 
-pub async fn check(config: &Config, deep: bool, deadline: Option<Duration>, format: Format) -> Result<u8> {
-    let watches = watches(config, None, deep)?;
-    let (mut findings, mut unseen, mut watched) = (Vec::new(), Vec::new(), Watched::default());
-    for (watch, Sampled { history, cut_short }) in
-        watches.iter().zip(sample(&watches, |_| true, deadline).await)
-    {
-        let snapshot = watch.snapshot();
-        let view = watch.view(&snapshot);
-        findings.extend(rules::evaluate(&view, &history, &config.alerts.rules).findings);
-        unseen.extend(view.unseen());
-        unseen.extend(
-            cut_short.then(|| view.too_early("the deadline came before the second sample ended".to_owned())),
-        );
-        let mut loading = view.replicas().filter(|(table, it)| rules::may_be_loading(&history, table, it));
-        unseen.extend(loading.next().map(|(table, replica)| {
-            view.too_early(format!(
-                "{} is read-only on {}, whose server may still be loading",
-                table.title(),
-                replica.name
-            ))
-        }));
-        watched.add(&view);
+pub async fn check(
+    config: Arc<Config>,
+    deep: bool,
+    deadline: Option<Duration>,
+    format: Format,
+) -> Result<u8> {
+    let watches = watches(&config, None, deep)?;
+    let (mut findings, mut overview) = (Vec::new(), Overview::default());
+    for mut sampled in sample(&config, &watches, |_| true, deadline).await {
+        let (cut_short, report) = (sampled.cut_short, sampled.report());
+        findings.extend(report.findings());
+        overview.merge(Overview::of(&report));
+        if cut_short {
+            let message = "the deadline came before the second sample ended".to_owned();
+            overview.unknown.push(Unknown::of_cluster(report.view.cluster(), Cause::Timeout.into(), message));
+        }
     }
     findings.sort_by(|a, b| a.order().cmp(&b.order()));
-    let report = Report::new(findings.iter().map(Entry::from).collect(), unseen, watched);
+    let report = Report::new(findings.into_iter().map(Entry::from).collect(), overview);
     emit(format, &report, || report.text())?;
     Ok(report.status.exit_code())
 }
 
 pub async fn explain(
-    config: &Config,
+    config: Arc<Config>,
     cluster: Option<&str>,
     table: &(String, String),
     shard: Option<u32>,
     format: Format,
 ) -> Result<()> {
-    let watches = watches(config, cluster, false)?;
+    let watches = watches(&config, cluster, false)?;
     let [watch] = watches.as_slice() else {
-        bail!("name one of the clusters with --cluster: {}", cluster_names(config))
+        bail!("name one of the clusters with --cluster: {}", cluster_names(&config))
     };
     watch.focus_on(table);
-    let wanted = |about: &About| !["ddl", "databases"].contains(&about.name);
-    let history = sample(&watches, wanted, None).await.pop().map(|it| it.history).unwrap_or_default();
-    let explanation = explain::explain(watch, &history, &table.0, &table.1, shard).await?;
-    emit(format, &explanation, || outputs::explanation::text(&explanation))
+    for mut sampled in sample(&config, &watches, |_| true, None).await {
+        let report = sampled.report();
+        let shards = crate::plans::find_shards(&report.view, (&table.0, &table.1), shard)?;
+        let explanation = crate::plans::explain(&report, &shards, &gather(watch, &shards).await);
+        emit(format, &explanation, || outputs::explanation::text(&explanation))?;
+    }
+    Ok(())
 }
 
 pub async fn locks(
-    config: &Config,
+    config: Arc<Config>,
     cluster: Option<&str>,
     table: Option<&(String, String)>,
     format: Format,
 ) -> Result<u8> {
-    let mut watches = watches(config, cluster, false)?;
+    let mut watches = watches(&config, cluster, false)?;
     watches.iter_mut().for_each(|watch| watch.lists_every_lock = true);
     table.into_iter().for_each(|table| watches.iter().for_each(|watch| watch.focus_on(table)));
-    let needed = ["replicas", "topology", "sessions", "settings", "origins", "locks"];
-    let wanted = |about: &About| {
-        needed.contains(&about.name) || about.stage == Stage::Discovery || about.scope == Scope::Address
-    };
+    let needed = [
+        CollectorId::Discovery,
+        CollectorId::Server,
+        CollectorId::Replicas,
+        CollectorId::Topology,
+        CollectorId::Sessions,
+        CollectorId::Settings,
+        CollectorId::Origins,
+        CollectorId::Locks,
+    ];
+    let wanted = |collector| needed.contains(&collector);
     let (mut list, mut exists) = (LockList::default(), table.is_none());
-    for (watch, Sampled { history, .. }) in watches.iter().zip(sample(&watches, wanted, None).await) {
-        let snapshot = watch.snapshot();
-        let view = watch.view(&snapshot);
-        exists |= table.is_some_and(|(database, name)| !view.shards_of(database, name).is_empty());
-        list.add(&view, &history, |locks| {
+    for mut sampled in sample(&config, &watches, wanted, None).await {
+        let report = sampled.report();
+        exists |= table.is_some_and(|(database, name)| !report.view.shards_of(database, name).is_empty());
+        list.add(&report, |locks| {
             table.is_none_or(|(database, name)| (database, name) == (&locks.database, &locks.table))
         });
     }
@@ -154,13 +178,13 @@ pub async fn locks(
     Ok(list.status().exit_code())
 }
 
-pub async fn doctor(config: &Config, format: Format) -> Result<u8> {
-    let watches = watches(config, None, false)?;
+pub async fn doctor(config: Arc<Config>, format: Format) -> Result<u8> {
+    let watches = watches(&config, None, false)?;
     let mut checks = Vec::new();
-    for (watch, Sampled { history, .. }) in watches.iter().zip(sample(&watches, |_| true, None).await) {
-        checks.extend(doctor::examine(watch, &history).await);
+    for (watch, mut sampled) in watches.iter().zip(sample(&config, &watches, |_| true, None).await) {
+        checks.extend(doctor::examine(watch, &sampled.report()).await);
     }
-    checks.extend(doctor::examine_alertmanagers(config).await);
+    checks.extend(doctor::examine_alertmanagers(&config).await);
     emit(format, &serde_json::json!({ "checks": checks }), || doctor::text(&checks))?;
     let failed = checks.iter().any(|check| check.status == doctor::Status::Failed);
     Ok(if failed { Status::Unknown } else { Status::Ok }.exit_code())

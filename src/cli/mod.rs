@@ -14,9 +14,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use self::arguments::{Arguments, Command, ConfigCommand, Format, Source};
+use crate::base::text::count;
 use crate::config::{self, Config};
 use crate::outputs::rule_file;
-use crate::text::count;
 use crate::{daemon, rules};
 
 /// A wrong call is "unknown" to whatever runs `check`, not the "critical" that clap's own 2 would mean.
@@ -82,15 +82,16 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
             daemon::run(load()?, reload).await?;
         }
         Command::Check { deep, deadline, output } => {
-            return inspect::check(&source.load()?, deep, deadline, output.format).await;
+            return inspect::check(source.load()?.into(), deep, deadline, output.format).await;
         }
         Command::Explain { table, cluster, shard, output } => {
-            inspect::explain(&source.load()?, cluster.as_deref(), &table, shard, output.format).await?;
+            inspect::explain(source.load()?.into(), cluster.as_deref(), &table, shard, output.format).await?;
         }
         Command::Locks { table, cluster, output } => {
-            return inspect::locks(&source.load()?, cluster.as_deref(), table.as_ref(), output.format).await;
+            return inspect::locks(source.load()?.into(), cluster.as_deref(), table.as_ref(), output.format)
+                .await;
         }
-        Command::Doctor { output } => return inspect::doctor(&source.load()?, output.format).await,
+        Command::Doctor { output } => return inspect::doctor(source.load()?.into(), output.format).await,
         Command::Config(ConfigCommand::Check) => {
             let config = source.load()?;
             let urls: usize = config.clusters.iter().map(|cluster| cluster.clickhouse.urls.len()).sum();

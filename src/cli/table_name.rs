@@ -31,7 +31,10 @@ fn quoted(text: &str) -> Option<(String, &str)> {
 #[test]
 fn printed_names_are_read_back() {
     for (database, table) in [("d", "t"), ("a.b", "c.d"), ("d", "it's `x`\\\n"), ("d", "<script>")] {
-        assert_eq!(parse(&crate::text::table_name(database, table)), Ok((database.into(), table.into())));
+        assert_eq!(
+            parse(&crate::base::text::table_name(database, table)),
+            Ok((database.into(), table.into()))
+        );
     }
     assert_eq!(parse("d..inner.t"), Ok(("d".into(), ".inner.t".into())));
     assert!(parse("t").is_err() && parse("d.").is_err());

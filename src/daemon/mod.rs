@@ -13,11 +13,12 @@ use tokio::task::JoinSet;
 
 use self::cluster::Running;
 use self::paging::Paging;
-use crate::clock::Now;
+use crate::base::clock::Now;
 use crate::config::Config;
+use crate::model::setup::{Mode, Setup};
 use crate::outputs::metrics::{DaemonFacts, Rendered};
-use crate::outputs::state::{DaemonState, Shown};
-use crate::watch::{Mode, Setup};
+use crate::outputs::overview::Overview;
+use crate::outputs::state::{ClusterState, DaemonState};
 use crate::web;
 
 struct Daemon {
@@ -25,7 +26,6 @@ struct Daemon {
     clusters: Vec<Running>,
     paging: Paging,
     last_reload_ok: bool,
-    series_left_out: usize,
 }
 
 /// Runs until SIGTERM or SIGINT. It resolves nothing on the way out: the next process adopts the alerts.
@@ -37,13 +37,7 @@ pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) ->
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "started");
 
     let config = Arc::new(config);
-    let mut daemon = Daemon {
-        config,
-        clusters: Vec::new(),
-        paging: Paging::default(),
-        last_reload_ok: true,
-        series_left_out: 0,
-    };
+    let mut daemon = Daemon { config, clusters: Vec::new(), paging: Paging::default(), last_reload_ok: true };
     daemon.watch_clusters();
     let published = watch::Sender::new(daemon.evaluate());
     daemon.paging.configure(&daemon.config, &published);
@@ -64,7 +58,7 @@ pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) ->
         }
         // This runs on the main thread, so neither scrapes nor polls wait for it.
         let state = daemon.evaluate();
-        let settled = state.clusters.iter().all(|cluster| cluster.settled);
+        let settled = state.clusters.iter().all(|cluster| cluster.monitor.settled);
         let took = Now::read().moment.since(state.evaluated.moment);
         let half = daemon.config.interval / 2;
         rest = if settled { half } else { half.min(Duration::from_secs(1)) }.max(took);
@@ -98,8 +92,8 @@ impl Daemon {
         for cluster in &self.config.clusters {
             let setup = Setup::new(&self.config, cluster, Mode::Daemon);
             self.clusters.push(match earlier.iter().position(|it| it.name() == cluster.name) {
-                Some(index) => earlier.swap_remove(index).with_setup(setup),
-                None => Running::start(setup),
+                Some(index) => earlier.swap_remove(index).reconfigured(setup, self.config.clone()),
+                None => Running::start(setup, self.config.clone()),
             });
         }
     }
@@ -107,20 +101,36 @@ impl Daemon {
     fn evaluate(&mut self) -> Arc<DaemonState> {
         let evaluated = Now::read();
         for (finding, starts_at) in self.paging.take_adopted() {
-            let name = finding.labels.get(crate::labels::CLUSTER);
+            let name = finding.labels.get(crate::base::labels::CLUSTER);
             if let Some(cluster) = self.clusters.iter_mut().find(|it| Some(it.name()) == name) {
-                cluster.engine.adopt(finding, starts_at);
+                cluster.monitor.adopt(finding, starts_at);
             }
         }
-        let clusters: Vec<_> =
-            self.clusters.iter_mut().map(|it| it.evaluate(&self.config, self.series_left_out)).collect();
         let facts = DaemonFacts {
             last_reload_ok: self.last_reload_ok,
             alertmanagers: self.paging.health(),
             tasks: tokio::runtime::Handle::current().metrics().num_alive_tasks(),
+            znode_reads: self
+                .clusters
+                .iter()
+                .map(|cluster| (cluster.name().to_owned(), cluster.watch.znode_reads()))
+                .collect(),
         };
-        let metrics = Rendered::new(&clusters.iter().map(Shown::new).collect::<Vec<_>>(), &facts);
-        self.series_left_out = metrics.left_out;
+        let snapshots: Vec<_> = self.clusters.iter().map(Running::snapshot).collect();
+        let (stepped, mut reports) = (Now::read(), Vec::new());
+        for (running, snapshot) in self.clusters.iter_mut().zip(&snapshots) {
+            let (report, transitions) = running.monitor.step(snapshot, stepped);
+            transitions.iter().for_each(cluster::log);
+            reports.push(report);
+        }
+        let metrics = Rendered::new(&reports, &facts);
+        let overviews: Vec<_> = reports.into_iter().map(|report| Overview::of(&report)).collect();
+        let mut clusters = Vec::new();
+        for ((running, snapshot), overview) in self.clusters.iter_mut().zip(snapshots).zip(overviews) {
+            running.monitor.series_left_out = metrics.left_out;
+            let (watch, monitor) = (running.watch.clone(), running.monitor.state().clone());
+            clusters.push(ClusterState { watch, snapshot, stepped, monitor, overview });
+        }
         Arc::new(DaemonState {
             config: self.config.clone(),
             clusters,

@@ -7,13 +7,13 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 use crate::alerts::Alert;
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::failure::Failure;
+use crate::base::mutex::lock;
 use crate::config::{Alertmanager, Config};
-use crate::failure::Failure;
-use crate::mutex::lock;
 use crate::outputs::alertmanager::{Client, Outbox};
 use crate::outputs::state::DaemonState;
-use crate::rules::Finding;
+use crate::rules::finding::Finding;
 
 /// What the tasks report back.
 #[derive(Default)]
@@ -76,7 +76,11 @@ async fn page(
             let state = published.borrow_and_update();
             (
                 state.config.clone(),
-                state.clusters.iter().flat_map(|it| it.alerts.iter().cloned()).collect::<Vec<_>>(),
+                state
+                    .clusters
+                    .iter()
+                    .flat_map(|cluster| cluster.monitor.alerts.iter().cloned())
+                    .collect::<Vec<_>>(),
             )
         };
         if !has_adopted && let Ok(active) = client.active_alerts().await {
@@ -85,7 +89,7 @@ async fn page(
                 config
                     .clusters
                     .iter()
-                    .any(|it| Some(it.name.as_str()) == finding.labels.get(crate::labels::CLUSTER))
+                    .any(|it| Some(it.name.as_str()) == finding.labels.get(crate::base::labels::CLUSTER))
             };
             // They are pushed once as they are, so that the first to be found over is sent as resolved.
             let ours = adopted.iter().filter(|(finding, _)| is_watched(finding));

@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::{Check, Status};
+use crate::base::failure::{Cause, Failure};
 use crate::config::{Alertmanager, Config, Endpoint};
-use crate::failure::{Cause, Failure};
 use crate::outputs::alertmanager::Client;
 
 const CHECK: &str = "alertmanager";

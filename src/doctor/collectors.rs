@@ -2,32 +2,47 @@
 
 use super::grants::select_grant;
 use super::{Check, Status, ensembles};
-use crate::collectors::Scope;
+use crate::base::failure::Cause;
+use crate::cluster_report::ClusterReport;
 use crate::config::{ObjectStore, StoreKind};
-use crate::failure::Cause;
+use crate::diagnosis::blind_spots::{BlindSpot, INCLUDE};
+use crate::diagnosis::subject::Subject;
+use crate::model::cause::UnknownReason;
+use crate::model::collector::{CollectorId, Scope};
+use crate::model::setup::Setup;
+use crate::model::view::View;
 use crate::outputs::store_probe;
-use crate::view::{Unseen, View};
-use crate::watch::Setup;
 
 const TLS_KEYS: &str = "{ca_file: FILE}, with cert_file and key_file if a client certificate is wanted";
 
-pub fn examine(view: &View<'_>) -> Vec<Check> {
+pub fn examine(report: &ClusterReport<'_>) -> Vec<Check> {
+    let view = &report.view;
     let mut checks: Vec<_> =
-        view.setup.cluster.object_stores.iter().filter_map(|it| probe(view, it)).collect();
-    // A URL's own failure and hidden tables have checks of their own.
-    for unseen in view.unseen().into_iter().filter(|it| it.scope != Scope::Address || it.waiting) {
-        let target = if unseen.scope == Scope::Ensemble {
-            ensembles::target(&unseen.target)
-        } else {
-            unseen.target.clone()
+        view.setup.cluster.object_stores.iter().filter_map(|store| probe(view, store)).collect();
+    for spot in &report.diagnosis.blind_spots {
+        let target = match spot.collector.scope() {
+            // A URL's own failure and hidden tables have checks of their own.
+            Scope::Address if !spot.waiting => continue,
+            Scope::Ensemble => ensembles::target(spot.target),
+            _ => spot.target.to_owned(),
         };
-        let check = Check::new(Status::Failed, &target, unseen.collector, &unseen.message);
-        checks.push(Check { fix: fix(view, &unseen), ..check });
+        let check = Check::new(Status::Failed, &target, spot.collector.name(), &spot.failure.message);
+        checks.push(Check { fix: fix(view.setup, spot), ..check });
+    }
+    for condition in &report.diagnosis.conditions {
+        if let (Subject::Store(store), Some(UnknownReason::NothingStored)) =
+            (condition.subject, condition.unknown_because())
+        {
+            let note = Check::new(Status::Note, store, "prefix", condition.statement());
+            checks.push(
+                note.with_fix("unless the store is new, check s3.prefix against the disk's <endpoint>"),
+            );
+        }
     }
     checks
 }
 
-/// `None` for a store that could not be read, which is among the unseen.
+/// `None` for a store that could not be read, which is a blind spot.
 fn probe(view: &View<'_>, store: &ObjectStore) -> Option<Check> {
     let reading = view.snapshot.store_probe.get(&store.name).filter(|it| it.health.gap.is_none())?;
     let probe = reading.current()?;
@@ -39,18 +54,20 @@ fn probe(view: &View<'_>, store: &ObjectStore) -> Option<Check> {
     Some(Check::new(Status::Ok, &store.name, "store_probe", facts.join("; ")))
 }
 
-fn fix(view: &View<'_>, unseen: &Unseen) -> Option<String> {
-    let (setup, cause) = (view.setup, unseen.cause);
-    match (unseen.scope, cause) {
-        _ if unseen.waiting => None,
+fn fix(setup: &Setup, spot: &BlindSpot<'_>) -> Option<String> {
+    let (target, cause, is_discovery) =
+        (spot.target, spot.failure.cause, spot.collector == CollectorId::Discovery);
+    match (spot.collector.scope(), cause) {
+        _ if spot.waiting => None,
+        _ if target == INCLUDE => Some("correct or remove that pattern; names are case-sensitive".to_owned()),
         (_, Cause::Panic | Cause::Other) => None,
-        (_, Cause::MissingGrant) if unseen.message.contains("SHOW TABLES") => None,
+        (_, Cause::MissingGrant) if spot.failure.message.contains("SHOW TABLES") => None,
         (_, Cause::MissingGrant) => Some(select_grant(setup)),
-        (Scope::Cluster, Cause::Denied) if unseen.collector == "discovery" => Some(
+        (_, Cause::Denied) if is_discovery => Some(
             "add those hosts to clickhouse.discovery.allowed_hosts, if they may be sent the password"
                 .to_owned(),
         ),
-        (Scope::Cluster, Cause::NotFound) if unseen.collector == "discovery" => Some(
+        (_, Cause::NotFound) if is_discovery => Some(
             "set clickhouse.discovery.cluster to one of: SELECT DISTINCT cluster FROM system.clusters"
                 .to_owned(),
         ),
@@ -58,16 +75,15 @@ fn fix(view: &View<'_>, unseen: &Unseen) -> Option<String> {
             .cluster
             .object_stores
             .iter()
-            .find(|it| it.name == unseen.target)
-            .map(|it| store_fix(it, cause)),
-        (Scope::Member, _) => {
-            setup.members().find(|it| it.1 == unseen.target).map(|it| ensemble_fix(it.0, cause))
-        }
-        (Scope::Ensemble, _) if setup.ensemble(&unseen.target).is_some() => {
-            Some(ensemble_fix(&unseen.target, cause))
-        }
+            .find(|store| store.name == target)
+            .map(|store| store_fix(store, cause)),
+        (Scope::Member, _) => setup
+            .members()
+            .find(|(_, member)| *member == target)
+            .map(|(ensemble, _)| ensemble_fix(ensemble, cause)),
+        (Scope::Ensemble, _) if setup.ensemble(target).is_some() => Some(ensemble_fix(target, cause)),
         // These read through the servers, whose own checks say what is wrong.
-        (Scope::Ensemble | Scope::Cluster, _) if unseen.collector != "discovery" => None,
+        (Scope::Ensemble | Scope::Cluster, _) if !is_discovery => None,
         _ => Some(clickhouse_fix(setup, cause)),
     }
 }

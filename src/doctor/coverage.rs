@@ -3,21 +3,20 @@
 use std::collections::BTreeSet;
 
 use super::{Check, Status, some_of};
-use crate::audits::locks::Verdict;
+use crate::base::text::{count, identifier};
 use crate::config::TablePattern;
-use crate::history::History;
-use crate::text::{count, identifier};
-use crate::view::{Replica, Table, View};
+use crate::model::locks::LockVerdict;
+use crate::model::view::{Replica, Table, View};
 
 const TARGET: &str = "coverage";
 const ADD_SERVERS: &str = "add the servers to clickhouse.urls, or set clickhouse.discovery: {cluster: NAME, allowed_hosts: [PATTERN]}";
 
-pub fn examine(view: &View<'_>, history: &History) -> Vec<Check> {
+pub fn examine(view: &View<'_>) -> Vec<Check> {
     let notes =
         [filter(view), unwatched_shards(view), unwatched_replicas(view), frozen_parts(view), objects(view)];
     let mut checks = vec![watched(view)];
     checks.extend(notes.into_iter().flatten());
-    checks.extend(locks(view, history));
+    checks.extend(locks(view));
     checks
 }
 
@@ -54,7 +53,7 @@ fn watched(view: &View<'_>) -> Check {
 fn filter(view: &View<'_>) -> Option<Check> {
     let tables = &view.setup.cluster.tables;
     let list = |verb: &str, patterns: &[TablePattern]| {
-        let texts = patterns.iter().map(|it| format!("{}.{}", it.database.text(), it.table.text()));
+        let texts = patterns.iter().map(TablePattern::to_string);
         (!patterns.is_empty()).then(|| format!("{verb} {}", some_of(texts)))
     };
     let lists = [list("includes only", &tables.include), list("excludes", &tables.exclude)];
@@ -93,21 +92,23 @@ fn frozen_parts(view: &View<'_>) -> Option<Check> {
 }
 
 fn objects(view: &View<'_>) -> Option<Check> {
+    if !view.setup.cluster.object_stores.is_empty() {
+        return None;
+    }
     let tables = tables_with(view, |replica| uses_zero_copy(replica).is_some())?;
     let detail = format!("no object store is configured, so nothing checks the objects of {tables}");
     let fix = "object_stores: [{name: s3, s3: {endpoint: URL, bucket: BUCKET, prefix: PREFIX, \
                access_key_id_file: FILE, secret_access_key_file: FILE}}]";
-    view.setup.cluster.object_stores.is_empty().then(|| note("object_store", detail).with_fix(fix))
+    Some(note("object_store", detail).with_fix(fix))
 }
 
 /// A lock's reason says which owner may be out of sight.
-fn locks(view: &View<'_>, history: &History) -> Option<Check> {
+fn locks(view: &View<'_>) -> Option<Check> {
     let (mut total, mut unexplained, mut reasons) = (0, 0, BTreeSet::new());
-    for (scan, table) in view.table_locks() {
+    for table in view.table_locks() {
         total += table.total;
         unexplained += table.unexplained;
-        let first =
-            table.listed.iter().find(|lock| history.verdict(scan, lock, view) == Verdict::Unexplained);
+        let first = table.listed.iter().find(|lock| lock.verdict == LockVerdict::Unexplained);
         reasons.extend(first.map(|lock| format!("{} ({})", table.title(), lock.reason)));
     }
     if unexplained == 0 {
@@ -119,11 +120,11 @@ fn locks(view: &View<'_>, history: &History) -> Option<Check> {
     if !view.unread_shards().is_empty() {
         ways.push("watch a server of every shard");
     }
-    if view.table_locks().any(|(_, table)| table.unexplained > 0 && !table.sees_frozen_parts) {
+    if view.table_locks().any(|table| table.unexplained > 0 && !table.sees_frozen_parts) {
         ways.push("let the user see frozen parts, with traverse_shadow_remote_data_paths = 1");
     }
     if !view.setup.cluster.zero_copy.exclusive_root
-        && view.table_locks().any(|(_, table)| table.database.is_empty())
+        && view.table_locks().any(|table| table.database.is_empty())
     {
         ways.push("set zero_copy.exclusive_root: true, if no other cluster writes under the lock root or bucket prefix");
     }

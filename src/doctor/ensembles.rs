@@ -1,10 +1,10 @@
 //! Each ensemble: how its znodes are read, which servers have a session, and what its members will say.
 
 use super::{Check, Status, some_of};
+use crate::base::parse::four_letter::Answer;
+use crate::base::text::count;
 use crate::config::DEFAULT_ENSEMBLE;
-use crate::parse::four_letter::Answer;
-use crate::text::count;
-use crate::view::View;
+use crate::model::view::View;
 
 const WHITELIST: &str =
     "add srvr and mntr to 4lw.commands.whitelist in zoo.cfg, or to four_letter_word_white_list for Keeper";

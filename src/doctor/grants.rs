@@ -5,12 +5,14 @@ use futures::future::join_all;
 use serde::de::IgnoredAny;
 
 use super::{Check, Status};
-use crate::failure::{Cause, Failure};
-use crate::parse::error_text::code::UNKNOWN_TABLE;
-use crate::snapshot::{Address, Snapshot};
-use crate::sources::clickhouse::{ClickHouse, SYSTEM_TABLES, Schema};
-use crate::text::identifier;
-use crate::watch::{Setup, Watch};
+use crate::base::failure::{Cause, Failure};
+use crate::base::parse::error_text::code::UNKNOWN_TABLE;
+use crate::base::text::identifier;
+use crate::collect::watch::Watch;
+use crate::model::server::{Address, Schema};
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+use crate::sources::clickhouse::{ClickHouse, SYSTEM_TABLES};
 
 /// Likewise for columns.
 const COLUMNS: [(&str, &str, &str); 4] = [

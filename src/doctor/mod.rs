@@ -5,6 +5,7 @@
 
 mod alertmanagers;
 mod collectors;
+mod conditions;
 mod coverage;
 mod ensembles;
 mod grants;
@@ -13,9 +14,9 @@ mod servers;
 use serde::Serialize;
 
 pub use self::alertmanagers::examine_alertmanagers;
-use crate::history::History;
-use crate::text::{count, printable};
-use crate::watch::Watch;
+use crate::base::text::{count, printable};
+use crate::cluster_report::ClusterReport;
+use crate::collect::watch::Watch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -54,15 +55,14 @@ impl Check {
 }
 
 /// Call it after one sample of every collector.
-pub async fn examine(watch: &Watch, history: &History) -> Vec<Check> {
-    let grants = grants::examine(watch).await;
-    let snapshot = watch.snapshot();
-    let view = watch.view(&snapshot);
-    let mut checks = servers::examine(&view);
-    checks.extend(grants);
-    checks.extend(ensembles::examine(&view));
-    checks.extend(collectors::examine(&view));
-    checks.extend(coverage::examine(&view, history));
+pub async fn examine(watch: &Watch, report: &ClusterReport<'_>) -> Vec<Check> {
+    let view = &report.view;
+    let mut checks = servers::examine(view);
+    checks.extend(grants::examine(watch).await);
+    checks.extend(ensembles::examine(view));
+    checks.extend(collectors::examine(report));
+    checks.extend(coverage::examine(view));
+    checks.extend(conditions::examine(report));
     checks.into_iter().map(|check| Check { cluster: view.cluster().to_owned(), ..check }).collect()
 }
 
@@ -99,7 +99,7 @@ pub fn text(checks: &[Check]) -> String {
 }
 
 fn some_of(names: impl IntoIterator<Item = String>) -> String {
-    crate::text::some_of(names, 5)
+    crate::base::text::some_of(names, 5)
 }
 
 #[cfg(test)]

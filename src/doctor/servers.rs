@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::collectors::clickhouse_fix;
 use super::{Check, Status};
-use crate::collectors::server::ServerInfo;
-use crate::failure::{Cause, Failure};
-use crate::text::{count, span};
-use crate::view::{Server, View};
+use crate::base::failure::{Cause, Failure};
+use crate::base::text::{count, span};
+use crate::model::server::ServerInfo;
+use crate::model::view::{Server, View};
 
 /// Clocks are compared in whole seconds, across a request.
 const SKEW_SECONDS: u64 = 5;

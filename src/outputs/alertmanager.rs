@@ -9,13 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::reference::{own_url, runbook_url};
 use crate::alerts::{Alert, State};
-use crate::clock::{Moment, Now};
+use crate::base::clock::{Moment, Now};
+use crate::base::failure::{Cause, Failure, within};
+use crate::base::labels::{self, Labels};
+use crate::base::{limits, text};
 use crate::config::{self, Config, HttpAuth};
-use crate::failure::{Cause, Failure, within};
-use crate::labels::{self, Labels};
-use crate::rules::{self, Finding};
+use crate::model::cause::FaultCause;
+use crate::rules;
+use crate::rules::finding::Finding;
 use crate::sources::http;
-use crate::{limits, text};
 
 const HEARTBEAT: &str = "ReplwatchHeartbeat";
 /// Marks the alerts that a daemon pushed, as against those of the same name that Prometheus sent.
@@ -96,7 +98,7 @@ impl WireAlert {
             severity: label("severity")?.parse().ok()?,
             hold: rule.hold,
             labels,
-            cause: annotation("cause"),
+            cause: annotation("cause").as_deref().and_then(FaultCause::named),
             summary: annotation("summary")?,
             server: label("server").map(str::to_owned),
             ensemble: label("ensemble").map(str::to_owned),
@@ -199,7 +201,7 @@ fn wire(alert: &Alert, config: &Config, now: Now, ends_at: i64) -> WireAlert {
     let finding = &alert.finding;
     WireAlert {
         labels: wire_labels(finding, config),
-        annotations: annotations(config, finding.rule.name, &finding.summary, finding.cause.as_deref()),
+        annotations: annotations(config, finding.rule.name, &finding.summary, finding.cause.map(Into::into)),
         // After the wall clock has jumped back, a start past the end would have the batch refused.
         starts_at: stamp(alert.starts_at_unix_millis.min(now.unix_millis).min(ends_at)),
         ends_at: stamp(ends_at),

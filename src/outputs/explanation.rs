@@ -1,8 +1,9 @@
 //! An explanation for a terminal. Each command stands alone on its line, so that it can be pasted.
 
 use super::text_table;
-use crate::explain::{Explanation, ReplicaSummary, Shard, Step};
-use crate::text::{printable, table_name};
+use crate::base::text::{printable, some_of, table_name};
+use crate::plans::explanation::{Explanation, ReplicaSummary, ShardExplanation};
+use crate::plans::step::Step;
 
 /// A title, and a replica's value if it is known.
 type Column = (&'static str, fn(&ReplicaSummary) -> Option<String>);
@@ -26,7 +27,7 @@ pub fn text(explanation: &Explanation) -> String {
     shards.join("\n")
 }
 
-fn shard_text(title: &str, shard: &Shard) -> String {
+fn shard_text(title: &str, shard: &ShardExplanation) -> String {
     let number = shard.shard.map(|number| format!(", shard {number}")).unwrap_or_default();
     let mut lines = vec![format!("{title}{number}: {}", shard.zookeeper_path), String::new()];
     let header: Vec<_> = std::iter::once("replica").chain(COLUMNS.map(|(title, _)| title)).collect();
@@ -35,6 +36,20 @@ fn shard_text(title: &str, shard: &Shard) -> String {
         lines.extend(
             replica.last_error.iter().map(|error| format!("Last error on {}: {error}", replica.name)),
         );
+    }
+    if !shard.findings.is_empty() {
+        lines.extend([String::new(), "Findings".to_owned()]);
+    }
+    for same in shard.findings.chunk_by(|a, b| (a.rule, a.severity) == (b.rule, b.severity)) {
+        let subjects =
+            same.iter().filter_map(|finding| finding.labels.get("replica").or(finding.server.as_deref()));
+        let line = format!(
+            "  {} {} {}",
+            same[0].severity.as_str().to_uppercase(),
+            same[0].rule.name,
+            some_of(subjects, 5)
+        );
+        lines.push(line.trim_end().to_owned());
     }
     lines.extend([String::new(), "Diagnosis".to_owned()]);
     lines.extend(shard.diagnosis.iter().map(|line| format!("  - {line}")));

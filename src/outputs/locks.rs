@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::report::{Status, unseen_text};
-use crate::audits::locks::{TableLocks, Verdict};
-use crate::history::History;
-use crate::text;
-use crate::view::{Unseen, View};
+use super::overview::Unknown;
+use super::report::{Status, unknown_text};
+use crate::base::text;
+use crate::cluster_report::ClusterReport;
+use crate::model::cause::FaultCause;
+use crate::model::locks::{LockVerdict, TableLocks};
 
 #[derive(Serialize)]
 struct Row {
@@ -19,8 +20,8 @@ struct Row {
     object_id: String,
     replica: String,
     path: String,
-    verdict: Verdict,
-    cause: Option<String>,
+    verdict: LockVerdict,
+    cause: Option<FaultCause>,
     reason: String,
     age_seconds: Option<u64>,
     pinned_bytes: Option<u64>,
@@ -30,12 +31,14 @@ struct Row {
 pub struct LockList {
     locks: Vec<Row>,
     scanned: u64,
-    unseen: Vec<Unseen>,
+    #[serde(rename = "unseen")]
+    unknown: Vec<Unknown>,
 }
 
 impl LockList {
-    pub fn add(&mut self, view: &View<'_>, history: &History, wanted: impl Fn(&TableLocks) -> bool) {
-        for (scan, table) in view.table_locks().filter(|(_, table)| wanted(table)) {
+    pub fn add(&mut self, report: &ClusterReport<'_>, wanted: impl Fn(&TableLocks) -> bool) {
+        let ClusterReport { view, diagnosis, .. } = report;
+        for table in view.table_locks().filter(|table| wanted(table)) {
             self.scanned += table.total;
             self.locks.extend(table.listed.iter().map(|lock| Row {
                 cluster: view.cluster().to_owned(),
@@ -45,8 +48,8 @@ impl LockList {
                 object_id: lock.object_id.clone(),
                 replica: lock.holder.clone(),
                 path: lock.path.clone(),
-                verdict: history.verdict(scan, lock, view),
-                cause: lock.cause.clone(),
+                verdict: diagnosis.lock_verdict(lock),
+                cause: lock.cause,
                 reason: lock.reason.clone(),
                 age_seconds:
                     (lock.created_unix_millis > 0).then(|| view.age_of(lock.created_unix_millis).as_secs()),
@@ -54,18 +57,19 @@ impl LockList {
             }));
         }
         self.locks.sort_by(|a, b| (a.verdict, &a.path).cmp(&(b.verdict, &b.path)));
-        self.unseen.extend(view.unseen());
+        self.unknown
+            .extend(diagnosis.blind_spots.iter().map(|spot| Unknown::of_blind_spot(view.cluster(), spot)));
     }
 
     pub fn status(&self) -> Status {
-        match (self.unseen.is_empty(), self.count(Verdict::Stale)) {
+        match (self.unknown.is_empty(), self.count(LockVerdict::Stale)) {
             (false, _) => Status::Unknown,
             (true, 0) => Status::Ok,
             (true, _) => Status::Warning,
         }
     }
 
-    fn count(&self, verdict: Verdict) -> usize {
+    fn count(&self, verdict: LockVerdict) -> usize {
         self.locks.iter().filter(|lock| lock.verdict == verdict).count()
     }
 
@@ -92,11 +96,11 @@ impl LockList {
             locks => super::text_table(&header, locks.iter().map(cells).collect()) + "\n",
         };
         let [stale, suspect, unexplained] =
-            [Verdict::Stale, Verdict::Suspect, Verdict::Unexplained].map(|it| self.count(it));
+            [LockVerdict::Stale, LockVerdict::Suspect, LockVerdict::Unexplained].map(|it| self.count(it));
         let scanned = text::count(self.scanned, "lock");
         format!(
             "{table}{scanned} scanned: {stale} stale, {suspect} suspect, {unexplained} unexplained\n{}",
-            unseen_text(&self.unseen)
+            unknown_text(&self.unknown)
         )
     }
 }

@@ -4,6 +4,7 @@ pub mod alertmanager;
 pub mod explanation;
 pub mod locks;
 pub mod metrics;
+pub mod overview;
 pub mod page;
 pub mod reference;
 pub mod report;
@@ -11,7 +12,7 @@ pub mod rule_file;
 pub mod state;
 pub mod store_probe;
 
-use crate::text::printable;
+use crate::base::text::printable;
 
 /// Columns aligned for a terminal. Control characters in cells are escaped.
 pub fn text_table(header: &[&str], rows: Vec<Vec<String>>) -> String {

@@ -1,8 +1,9 @@
 //! The runbooks, generated from the rules. The daemon serves them, and `docs/alerts.md` is a copy.
 
+use crate::base::text::span;
 use crate::config::{Config, Threshold};
-use crate::rules::{self, Rule};
-use crate::text::span;
+use crate::rules;
+use crate::rules::rule::Rule;
 
 /// The alerts that are about replwatch itself, and have no rule.
 const OWN: [(&str, &str); 2] = [

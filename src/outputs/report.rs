@@ -1,16 +1,16 @@
 //! The result of `check`, and of `/api/v1/findings`.
 
-use std::fmt::Write;
-
 use serde::Serialize;
 
+use super::overview::{Overview, Unknown};
+use super::state::DaemonState;
 use crate::alerts::{Alert, State};
+use crate::base::failure::Cause;
+use crate::base::labels::CLUSTER;
+use crate::base::text::{count, printable};
 use crate::config::Severity;
-use crate::labels::Labels;
-use crate::outputs::state::DaemonState;
-use crate::rules::Finding;
-use crate::text::{count, printable};
-use crate::view::Unseen;
+use crate::model::cause::FaultCause;
+use crate::rules::finding::Finding;
 
 /// In rising order of urgency.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
@@ -37,11 +37,8 @@ impl Status {
 
 #[derive(Serialize)]
 pub struct Entry {
-    alert: &'static str,
-    severity: Severity,
-    cause: Option<String>,
-    labels: Labels,
-    summary: String,
+    #[serde(flatten)]
+    finding: Finding,
     #[serde(flatten)]
     timing: Option<Timing>,
 }
@@ -50,14 +47,13 @@ pub struct Entry {
 struct Timing {
     state: State,
     inhibited_by: Option<&'static str>,
-    /// The rule cannot tell at present, so this is what it last said.
+    /// Its fault is unknown at present, so this is what was last seen.
     out_of_sight: bool,
 }
 
-impl From<&Finding> for Entry {
-    fn from(finding: &Finding) -> Self {
-        let Finding { rule, severity, cause, labels, summary, .. } = finding.clone();
-        Self { alert: rule.name, severity, cause, labels, summary, timing: None }
+impl From<Finding> for Entry {
+    fn from(finding: Finding) -> Self {
+        Self { finding, timing: None }
     }
 }
 
@@ -65,77 +61,67 @@ impl From<&Alert> for Entry {
     fn from(alert: &Alert) -> Self {
         let timing =
             Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight };
-        Self { timing: Some(timing), ..Self::from(&alert.finding) }
+        Self { finding: alert.finding.clone(), timing: Some(timing) }
     }
-}
-
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Watched {
-    pub servers: usize,
-    pub tables: usize,
 }
 
 #[derive(Serialize)]
 pub struct Report {
     pub status: Status,
     findings: Vec<Entry>,
-    unseen: Vec<Unseen>,
-    watched: Watched,
+    #[serde(flatten)]
+    pub overview: Overview,
 }
 
 impl Report {
-    pub fn new(findings: Vec<Entry>, unseen: Vec<Unseen>, watched: Watched) -> Self {
-        let of_finding = |entry: &Entry| match entry.severity {
+    pub fn new(findings: Vec<Entry>, overview: Overview) -> Self {
+        let of_finding = |Entry { finding, .. }: &Entry| match finding.severity {
             Severity::Critical => Status::Critical,
-            _ if entry.cause.as_deref() == Some("limit") => Status::Unknown,
+            _ if finding.cause == Some(FaultCause::Request(Cause::Limit)) => Status::Unknown,
             Severity::Warning => Status::Warning,
             Severity::Info => Status::Ok,
         };
-        let statuses = findings.iter().map(of_finding).chain(unseen.first().map(|_| Status::Unknown));
-        Self { status: statuses.max().unwrap_or(Status::Ok), findings, unseen, watched }
+        let statuses =
+            findings.iter().map(of_finding).chain(overview.unknown.first().map(|_| Status::Unknown));
+        Self { status: statuses.max().unwrap_or(Status::Ok), findings, overview }
     }
 
     pub fn of_daemon(state: &DaemonState) -> Self {
-        let (mut findings, mut unseen, mut watched) = (Vec::new(), Vec::new(), Watched::default());
+        let (mut findings, mut overview) = (Vec::new(), Overview::default());
         for cluster in &state.clusters {
-            let view = cluster.view();
-            findings.extend(cluster.alerts.iter().map(|alert| Entry::from(&**alert)));
-            unseen.extend(view.unseen());
-            watched.add(&view);
+            findings.extend(cluster.monitor.alerts.iter().map(|alert| Entry::from(&**alert)));
+            overview.merge(cluster.overview.clone());
         }
-        Self::new(findings, unseen, watched)
+        Self::new(findings, overview)
     }
 
     pub fn text(&self) -> String {
-        let Watched { servers, tables } = self.watched;
-        let (findings, servers) = (count(self.findings.len(), "finding"), count(servers, "server"));
-        let mut out =
-            format!("{}: {findings} on {servers} and {}\n", self.status, count(tables, "replicated table"));
-        for group in self.findings.chunk_by(|a, b| (a.alert, a.severity) == (b.alert, b.severity)) {
-            let _ = writeln!(out, "\n{} {}", group[0].severity.as_str().to_uppercase(), group[0].alert);
-            for entry in group {
-                let cluster = printable(entry.labels.get(crate::labels::CLUSTER).unwrap_or_default());
-                let _ = writeln!(out, "  [{cluster}] {}", entry.summary);
-            }
+        let Overview { unknown, notes, watched } = &self.overview;
+        let (findings, servers) = (count(self.findings.len(), "finding"), count(watched.servers, "server"));
+        let mut out = format!(
+            "{}: {findings} on {servers} and {}\n",
+            self.status,
+            count(watched.tables, "replicated table")
+        );
+        let findings: Vec<&Finding> = self.findings.iter().map(|entry| &entry.finding).collect();
+        for group in findings.chunk_by(|a, b| (a.rule, a.severity) == (b.rule, b.severity)) {
+            let title = format!("{} {}", group[0].severity.as_str().to_uppercase(), group[0].rule.name);
+            let line = |finding: &&Finding| {
+                format!("[{}] {}", finding.labels.get(CLUSTER).unwrap_or_default(), finding.summary)
+            };
+            out += &section(&title, group.iter().map(line));
         }
-        out + &unseen_text(&self.unseen)
+        let notes = notes.iter().map(|note| format!("[{}] {}", note.cluster, note.message));
+        out + &unknown_text(unknown) + &section("NO ALERT, BUT WORTH KNOWING", notes)
     }
 }
 
-impl Watched {
-    pub fn add(&mut self, view: &crate::view::View<'_>) {
-        self.servers += view.servers.len();
-        self.tables += view.tables.len();
-    }
+pub fn unknown_text(unknown: &[Unknown]) -> String {
+    section("NOT SEEN", unknown.iter().map(Unknown::line))
 }
 
-pub fn unseen_text(unseen: &[Unseen]) -> String {
-    let line = |it: &Unseen| {
-        printable(&format!("  [{}] {} of {}: {}", it.cluster, it.collector, it.target, it.message)) + "\n"
-    };
-    if unseen.is_empty() {
-        String::new()
-    } else {
-        format!("\nNOT SEEN\n{}", unseen.iter().map(line).collect::<String>())
-    }
+/// Empty if it has no line.
+fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
+    let body: String = lines.map(|line| format!("  {}\n", printable(&line))).collect();
+    if body.is_empty() { body } else { format!("\n{title}\n{body}") }
 }

@@ -1,7 +1,8 @@
 //! The Prometheus rule file. It evaluates nothing: it passes the daemon's firing alerts on.
 
-use serde::Serialize;
 use std::collections::BTreeMap;
+
+use serde::Serialize;
 
 use super::reference::runbook_url;
 use crate::config::Config;
@@ -28,7 +29,7 @@ struct AlertingRule {
 /// shows it as pending again, and for up to 15 minutes while no daemon has settled on its cluster.
 fn expression(name: &str, severities: &str) -> String {
     let firing = format!("ALERTS{{alertname=\"{name}\", alertstate=\"firing\"}}");
-    let subject = crate::labels::NAMES.join(", ");
+    let subject = crate::base::labels::NAMES.join(", ");
     format!(
         "max without (instance, pod, alert, state, alertname, alertstate) (\n  \
          replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}\n  \

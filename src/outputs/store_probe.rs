@@ -1,9 +1,7 @@
 //! A store's latest probe in words, for the status page and `doctor`.
 
-use crate::collectors::store_probe::{Probe, Reached};
-use crate::sources::store::Versioning;
-use crate::sources::store::write_probe::Consistency;
-use crate::text;
+use crate::base::text;
+use crate::model::store::{Consistency, Probe, Reached, Versioning};
 
 pub fn facts(probe: &Probe) -> Vec<String> {
     let mut lines = vec![("latency", text::span(probe.took))];

@@ -1,29 +1,24 @@
-//! Rules are pure functions of a view and its history. Each answers *holds*, *does not hold* or *cannot tell*.
+//! A rule says when a fault is worth a page: its alert's name, severity, `for`, threshold and runbook.
 //!
-//! To add one: write a `rule!` beside its function, and add a line to `ALL`.
-
-mod evaluate;
-mod rule;
+//! To add one: write a `rule!` for a kind of condition, and add it to `ALL`.
 
 mod divergence;
 mod ensemble;
+pub mod finding;
 mod loss;
 mod queues;
 mod replicas;
+pub mod rule;
+pub mod rulebook;
 mod servers;
 mod stores;
-#[cfg(test)]
-mod tests;
 mod zero_copy;
 
-#[cfg(test)]
-pub use self::evaluate::Evaluation;
-pub use self::evaluate::{Finding, evaluate};
-pub use self::replicas::{may_be_loading, read_only_cause};
-pub use self::rule::Rule;
-pub use self::servers::over_limit;
+use self::rule::Rule;
 use crate::config::RuleSpec;
+use crate::diagnosis::condition::Kind;
 
+/// In the order of `Kind`.
 pub static ALL: &[&Rule] = &[
     &servers::BLIND,
     &servers::NODE_UNREACHABLE,
@@ -69,4 +64,13 @@ pub fn named(name: &str) -> Option<&'static Rule> {
 /// What the configuration needs to know of the rules.
 pub fn specs() -> Vec<RuleSpec> {
     ALL.iter().map(|rule| RuleSpec { name: rule.name, threshold: rule.threshold }).collect()
+}
+
+pub fn of_kind(kind: Kind) -> &'static Rule {
+    ALL[kind as usize]
+}
+
+#[test]
+fn every_kind_has_its_rule() {
+    assert_eq!(ALL.iter().map(|rule| rule.kind).collect::<Vec<_>>(), <Kind as strum::VariantArray>::VARIANTS);
 }

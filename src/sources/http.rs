@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use reqwest::{Client, Response, redirect};
 
+use crate::base::failure::{Cause, Failure};
 use crate::config::Tls;
-use crate::failure::{Cause, Failure};
 
 /// ClickHouse closes idle connections after 3 s in older versions; reusing one then fails a poll.
 pub const POOL_IDLE_TIME: Duration = Duration::from_secs(2);

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::{CurrentConfig, deadline, limits, tls};
-use crate::mutex::lock;
+use crate::base::mutex::lock;
 
 /// A connection, with or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}

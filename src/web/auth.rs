@@ -10,8 +10,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::limits;
 use super::workers::Workers;
+use crate::base::mutex::lock;
 use crate::config::Secret;
-use crate::mutex::lock;
 
 pub struct Passwords {
     /// Keyed digests of a bcrypt hash with its password, so that a changed hash matches none and no password is kept.

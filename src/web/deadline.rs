@@ -11,7 +11,7 @@ use axum_server::ConnectionShutdown;
 use tokio::task::JoinSet;
 
 use super::limits;
-use crate::mutex::lock;
+use crate::base::mutex::lock;
 
 /// A set aborts its task when it is replaced, or dropped with its connection.
 type Countdown = Arc<Mutex<JoinSet<()>>>;

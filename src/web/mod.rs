@@ -3,10 +3,10 @@
 mod acceptor;
 mod auth;
 mod deadline;
-mod explanations;
 mod guard;
 mod limits;
 mod routes;
+mod table_reads;
 #[cfg(test)]
 mod tests;
 mod tls;

@@ -1,4 +1,4 @@
-//! What each path serves. Only `/table` may touch the cluster, and `explanations` bounds that.
+//! What each path serves. Only `/table` may touch the cluster, and `table_reads` bounds that.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use axum::routing::get;
 use serde::Deserialize;
 use tokio::sync::watch::Receiver;
 
-use super::explanations::Explanations;
 use super::limits;
+use super::table_reads::TableReads;
 use super::workers::Workers;
 use crate::outputs::page::{self, TableName};
 use crate::outputs::report::Report;
@@ -25,7 +25,7 @@ const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 struct Site {
     state: Receiver<Arc<DaemonState>>,
     renderers: Workers,
-    explanations: Explanations,
+    table_reads: TableReads,
 }
 
 impl Site {
@@ -45,8 +45,7 @@ impl Site {
 }
 
 pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
-    let site =
-        Site { state, renderers: Workers::new(limits::RENDERS), explanations: Explanations::default() };
+    let site = Site { state, renderers: Workers::new(limits::RENDERS), table_reads: TableReads::default() };
     let mut router = Router::new()
         .route("/", get(status))
         .route("/table", get(table))
@@ -80,12 +79,13 @@ async fn table(State(site): State<Arc<Site>>, Query(name): Query<TableName>) -> 
     let (state, wanted) = (site.state(), name.clone());
     let watched = site.renderers.run(move || {
         let cluster = wanted.cluster_in(&state)?;
-        let is_watched = !cluster.view().shards_of(&wanted.database, &wanted.table).is_empty();
-        is_watched.then(|| (cluster.watch.clone(), cluster.history.clone()))
+        let is_watched =
+            !cluster.watch.view(&cluster.snapshot).shards_of(&wanted.database, &wanted.table).is_empty();
+        is_watched.then(|| (cluster.watch.clone(), cluster.snapshot.clone()))
     });
     // A table that is not watched costs the cluster nothing.
     let fresh = match watched.await.flatten() {
-        Some((watch, history)) => site.explanations.get(watch, history, &name).await,
+        Some((watch, snapshot)) => site.table_reads.get(watch, snapshot, &name).await,
         None => Err("the table has only just appeared".to_owned()),
     };
     site.render(move |state| match page::table(state, &name, fresh.as_deref().map_err(String::as_str)) {

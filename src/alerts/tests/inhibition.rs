@@ -1,7 +1,8 @@
 use super::{Bench, INHIBIT_HOLD, finding};
 use crate::alerts::State::{Firing, Inhibited, Pending};
-use crate::labels::Labels;
-use crate::rules::{self, Finding};
+use crate::base::labels::Labels;
+use crate::rules;
+use crate::rules::finding::Finding;
 
 const OUTAGE: &str = "ClickHouseKeeperUnavailable";
 const READ_ONLY: &str = "ClickHouseReplicaReadOnly";

@@ -1,15 +1,16 @@
-//! The engine on made-up findings and a made-up clock, and then on whole incidents of the fixture.
+//! The engine on made-up findings and a made-up clock.
 
-mod incidents;
 mod inhibition;
 mod timing;
 
 use std::time::Duration;
 
 use super::{Alert, Engine, State};
-use crate::clock::{Moment, Now};
-use crate::labels::Labels;
-use crate::rules::{self, Finding};
+use crate::base::clock::{Moment, Now};
+use crate::base::labels::Labels;
+use crate::model::cause::FaultCause;
+use crate::rules;
+use crate::rules::finding::Finding;
 
 const INHIBIT_HOLD: Duration = Duration::from_mins(3);
 
@@ -21,7 +22,8 @@ fn finding(name: &str, cause: &str) -> Finding {
         severity: rule.severity,
         hold: rule.hold,
         labels: Labels::new([("zookeeper_path", "/t"), ("replica", "r2")]),
-        cause: Some(cause.to_owned()).filter(|cause| !cause.is_empty()),
+        cause: (!cause.is_empty())
+            .then(|| FaultCause::named(cause).unwrap_or_else(|| panic!("{cause} is no cause"))),
         summary: String::new(),
         server: Some("ch2:8123".to_owned()),
         ensemble: Some("default".to_owned()),

@@ -3,7 +3,8 @@ use std::time::Duration;
 use super::{Bench, finding};
 use crate::alerts::State::{self, Firing, Pending};
 use crate::config::Severity;
-use crate::rules::Finding;
+use crate::model::cause::FaultCause;
+use crate::rules::finding::Finding;
 
 /// Its `for` is 180 seconds.
 fn read_only() -> Finding {
@@ -64,14 +65,14 @@ fn one_incident_keeps_its_highest_severity_while_its_cause_changes() {
     let mild = Finding { severity: Severity::Warning, ..read_only() };
     let mut bench = Bench::after_an_hour_of(&[&mild]);
     bench.see(15, &[&read_only()]);
-    bench.see(15, &[&Finding { cause: Some("metadata_missing".to_owned()), ..mild.clone() }]);
+    bench.see(15, &[&Finding { cause: FaultCause::named("metadata_missing"), ..mild.clone() }]);
     let alert = bench.alert(&mild).unwrap();
     assert_eq!(bench.engine.alerts().len(), 1);
     assert_eq!(
         (alert.state, alert.finding.severity, alert.starts_at_unix_millis),
         (Firing, Severity::Critical, 0)
     );
-    assert_eq!(alert.finding.cause.as_deref(), Some("metadata_missing"));
+    assert_eq!(alert.finding.cause.map(<&str>::from), Some("metadata_missing"));
 
     bench.see(15, &[]);
     bench.see(15, &[&mild]);

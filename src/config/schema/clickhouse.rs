@@ -11,9 +11,9 @@ use super::http_url::{self, Login};
 use super::scalars::{Flag, Number, Text};
 use super::shapes::{List, Section};
 use super::surroundings::{SecretKey, Surroundings};
+use crate::base::limits::SERVERS;
 use crate::config::mistake::{At, mistake};
 use crate::config::{ClickHouse, Discovery, Endpoint, Pattern, Secret};
-use crate::limits::SERVERS;
 
 const NATIVE_PORTS: [u16; 2] = [9000, 9440];
 const USE_HTTP: &str = "replwatch needs the HTTP interface, usually http:// on 8123 or https:// on 8443";

@@ -50,7 +50,7 @@ impl Surroundings<'_> {
     pub fn file_text(self, name: &str) -> Result<String> {
         (self.read_file)(&self.directory.join(name)).with_context(|| {
             if Path::new(name).is_absolute() {
-                format!("cannot read {}", crate::text::printable(name))
+                format!("cannot read {}", crate::base::text::printable(name))
             } else {
                 // A relative name is not shown: it may be the secret itself, under the wrong key.
                 format!("cannot read the file, relative to {}", self.directory.display())

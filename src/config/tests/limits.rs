@@ -1,7 +1,7 @@
 use super::{MINIMAL, assert_refused, load, top, urls, yaml};
+use crate::base::limits::SERVERS;
 use crate::config::file::MAX_FILE_BYTES;
 use crate::config::syntax::MAX_DEPTH;
-use crate::limits::SERVERS;
 
 #[test]
 fn file_size() {

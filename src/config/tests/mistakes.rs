@@ -178,7 +178,7 @@ fn alerts() {
 
 #[test]
 fn every_label_of_an_alert_is_reserved() {
-    for name in crate::labels::NAMES {
+    for name in crate::base::labels::NAMES {
         assert_refused(yaml(&top(&format!("alerts: {{labels: {{{name}: x}}}}"))), "reserved label");
     }
 }

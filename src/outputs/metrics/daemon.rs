@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Exposition;
-use crate::labels::CLUSTER;
-use crate::snapshot::Health;
+use crate::base::labels::CLUSTER;
+use crate::model::reading::Health;
 
 #[derive(Default)]
 pub struct DaemonFacts {
@@ -12,6 +12,8 @@ pub struct DaemonFacts {
     /// Whether each Alertmanager took its latest push.
     pub alertmanagers: BTreeMap<String, bool>,
     pub tasks: usize,
+    /// By cluster, then by ensemble.
+    pub znode_reads: BTreeMap<String, Vec<(String, u64)>>,
 }
 
 pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
@@ -31,19 +33,16 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
         "replwatch_cluster_settled",
         "1 once every collector has reported since the start.",
         |cluster, series| {
-            series.add(&[], cluster.state.settled.into());
+            series.add(&[], cluster.settled.into());
         },
     );
     out.counter(
         "replwatch_znode_reads_total",
         "Reads charged to the ensemble's budget.",
         |cluster, series| {
-            cluster
-                .state
-                .watch
-                .znode_reads()
-                .iter()
-                .for_each(|(ensemble, reads)| series.add(&[("ensemble", ensemble)], *reads as f64));
+            for (ensemble, reads) in facts.znode_reads.get(cluster.view.cluster()).into_iter().flatten() {
+                series.add(&[("ensemble", ensemble)], *reads as f64);
+            }
         },
     );
     type Value = fn(&Health) -> Option<f64>;
@@ -58,17 +57,31 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
         out.gauge(&format!("replwatch_collector_{name}"), help, |cluster, series| {
             for entry in cluster.view.snapshot.health() {
                 series.add_known(
-                    &[("collector", entry.collector), ("target", entry.target)],
+                    &[("collector", entry.collector.name()), ("target", entry.target)],
                     value(entry.health),
                 );
             }
         });
     }
     out.gauge(
+        "replwatch_unknown_conditions",
+        "Subjects whose state is unknown although every poll of them succeeds, by reason, if any.",
+        |cluster, series| {
+            let mut subjects = BTreeMap::<_, u32>::new();
+            cluster
+                .diagnosis
+                .open_questions()
+                .for_each(|(_, reason)| *subjects.entry(reason).or_default() += 1);
+            subjects
+                .into_iter()
+                .for_each(|(reason, count)| series.add(&[("reason", reason.into())], count.into()));
+        },
+    );
+    out.gauge(
         "replwatch_alert",
         "1 for each pending, firing or inhibited alert, with its labels.",
         |cluster, series| {
-            for alert in &cluster.state.alerts {
+            for alert in cluster.alerts {
                 let finding = &alert.finding;
                 let mut labels = vec![
                     ("alert", finding.rule.name),
@@ -86,6 +99,7 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
 #[cfg(target_os = "linux")]
 pub fn write_process(out: &mut Exposition<'_>) {
     use prometheus::core::Collector;
+
     out.ready_made(&prometheus::process_collector::ProcessCollector::for_self().collect());
 }
 

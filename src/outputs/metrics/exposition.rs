@@ -8,15 +8,15 @@ use flate2::write::GzEncoder;
 use prometheus::TextEncoder;
 use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 
-use crate::labels::{CLUSTER, Pairs, identity};
-use crate::limits;
-use crate::outputs::state::Shown;
+use crate::base::labels::{CLUSTER, Pairs, identity};
+use crate::base::limits;
+use crate::cluster_report::ClusterReport;
 
 /// Series are encoded this many at a time, so that a large family is never held whole.
 const SERIES_AT_A_TIME: usize = 1000;
 
 pub struct Exposition<'a> {
-    clusters: &'a [Shown<'a>],
+    clusters: &'a [ClusterReport<'a>],
     sink: Sink,
 }
 
@@ -37,7 +37,7 @@ pub struct Series<'a> {
 }
 
 impl<'a> Exposition<'a> {
-    pub fn new(clusters: &'a [Shown<'a>]) -> Self {
+    pub fn new(clusters: &'a [ClusterReport<'a>]) -> Self {
         let sink = Sink {
             gzip: GzEncoder::new(Vec::new(), Compression::fast()),
             series: 0,
@@ -48,11 +48,11 @@ impl<'a> Exposition<'a> {
     }
 
     /// `fill` runs for each cluster, whose label is added to its series.
-    pub fn gauge(&mut self, name: &str, help: &str, fill: impl Fn(&Shown<'_>, &mut Series<'_>)) {
+    pub fn gauge(&mut self, name: &str, help: &str, fill: impl Fn(&ClusterReport<'_>, &mut Series<'_>)) {
         self.per_cluster(MetricType::GAUGE, name, help, &fill);
     }
 
-    pub fn counter(&mut self, name: &str, help: &str, fill: impl Fn(&Shown<'_>, &mut Series<'_>)) {
+    pub fn counter(&mut self, name: &str, help: &str, fill: impl Fn(&ClusterReport<'_>, &mut Series<'_>)) {
         self.per_cluster(MetricType::COUNTER, name, help, &fill);
     }
 
@@ -73,7 +73,7 @@ impl<'a> Exposition<'a> {
         kind: MetricType,
         name: &str,
         help: &str,
-        fill: &dyn Fn(&Shown<'_>, &mut Series<'_>),
+        fill: &dyn Fn(&ClusterReport<'_>, &mut Series<'_>),
     ) {
         let mut series = Series::new(&mut self.sink, kind, name, help);
         for cluster in self.clusters {

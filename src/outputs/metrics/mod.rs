@@ -19,7 +19,7 @@ use tokio::time::timeout;
 
 pub use self::daemon::DaemonFacts;
 use self::exposition::Exposition;
-use crate::outputs::state::Shown;
+use crate::cluster_report::ClusterReport;
 
 const WAIT_FOR_ROOM: Duration = Duration::from_millis(500);
 
@@ -43,7 +43,7 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    pub fn new(clusters: &[Shown<'_>], facts: &DaemonFacts) -> Self {
+    pub fn new(clusters: &[ClusterReport<'_>], facts: &DaemonFacts) -> Self {
         let mut out = Exposition::new(clusters);
         write(&mut out, facts);
         daemon::write_process(&mut out);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Exposition;
-use crate::view::{Replica, Table};
+use crate::model::view::{Replica, Table};
 
 type Value = fn(&Table<'_>, &Replica<'_>) -> Option<f64>;
 type Breakdown = fn(&Replica<'_>) -> Option<Vec<(&'static str, u64)>>;
@@ -65,9 +65,9 @@ const BROKEN_DOWN: [(&str, &str, &str, Breakdown); 2] = [
         "cause",
         "Queue entries whose last try failed, by cause, if any (system.replication_queue).",
         |replica| {
-            let mut causes = BTreeMap::<_, u64>::new();
+            let mut causes = BTreeMap::<&str, u64>::new();
             for group in replica.queue()??.groups.iter().filter(|group| group.failing) {
-                let entries = causes.entry(group.cause()).or_default();
+                let entries = causes.entry(group.cause().into()).or_default();
                 *entries = entries.saturating_add(group.entries);
             }
             Some(causes.into_iter().collect())

@@ -1,9 +1,10 @@
 //! Series for each server and each ensemble member.
 
 use super::Exposition;
-use crate::collectors::counters::{ERRORS, Requests};
-use crate::parse::four_letter::{Answer, Stats};
-use crate::view::{Server, View};
+use crate::base::parse::four_letter::{Answer, Stats};
+use crate::model::cause::ServerError;
+use crate::model::counters::Requests;
+use crate::model::view::{Server, View};
 
 pub fn write(out: &mut Exposition<'_>) {
     out.gauge(
@@ -52,13 +53,12 @@ fn write_counters(out: &mut Exposition<'_>) {
         "clickhouse_server_errors_total",
         "Replication and storage errors, by name (system.errors).",
         |cluster, series| {
-            for (server, error) in cluster.view.servers.iter().flat_map(|it| ERRORS.map(|error| (it, error)))
-            {
-                let count = server.read(|it| &it.counters).and_then(|it| it.errors.get(error));
-                series.add_known(
-                    &[("server", server.name()), ("error", error)],
-                    count.map(|it| it.count as f64),
-                );
+            for server in &cluster.view.servers {
+                let counters = server.read(|snapshot| &snapshot.counters);
+                for &error in <ServerError as strum::VariantArray>::VARIANTS {
+                    let count = counters.and_then(|counters| Some(counters.error(error)?.count as f64));
+                    series.add_known(&[("server", server.name()), ("error", error.into())], count);
+                }
             }
         },
     );

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Exposition;
-use crate::audits::objects;
-use crate::collectors::store_probe::{CAUSES, Probe};
-use crate::snapshot::Snapshot;
+use crate::model::snapshot::Snapshot;
+use crate::model::store::{CAUSES, Probe};
 
 pub fn write(out: &mut Exposition<'_>) {
     write_probes(out);
@@ -88,7 +87,7 @@ fn write_audits(out: &mut Exposition<'_>) {
         |cluster, series| {
             // Replicas may share their objects, so a sum over servers would count one loss several times.
             let mut tables: BTreeMap<_, BTreeMap<&str, u64>> = BTreeMap::new();
-            for it in objects::missing(cluster.view.snapshot) {
+            for it in cluster.view.snapshot.parts_missing_objects() {
                 let servers = tables.entry((it.store.as_str(), it.database.as_str(), it.table.as_str()));
                 *servers.or_default().entry(it.server.as_str()).or_default() += it.objects;
             }

@@ -1,18 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::{DaemonFacts, Exposition, gunzip, write};
-use crate::alerts::Engine;
-use crate::audits::locks::Verdict;
-use crate::collectors::broken_parts::Broken;
-use crate::collectors::mutations::Unfinished;
-use crate::collectors::store_probe::{Probe, Reached};
-use crate::failure::Cause;
+use crate::base::failure::Cause;
+use crate::cluster_report::ClusterReport;
 use crate::fixture::{Fixture, World, assert_golden};
-use crate::outputs::state::{ClusterState, Shown};
-use crate::sources::store::Versioning;
-use crate::watch::Watch;
+use crate::model::cause::FaultCause;
+use crate::model::locks::LockVerdict;
+use crate::model::replica::{Broken, Unfinished};
+use crate::model::store::{Probe, Reached, Versioning};
 
 const INTRODUCTION: &str = "\
 # Metrics
@@ -36,7 +32,7 @@ Every series about a cluster has `clickhouse_cluster`. No part name or error tex
 | `replwatch_collector_*` | `collector`, `target` |
 | `replwatch_alert` | `alert`, `severity`, `state`, `inhibited_by`, and the alert's own |
 
-A family that is broken down further adds `cause`, `kind`, `error`, `operation` or `role`.
+A family that is broken down further adds `cause`, `kind`, `error`, `operation`, `reason` or `role`.
 
 ## Absent values
 
@@ -55,30 +51,20 @@ fn text_of(out: Exposition<'_>) -> String {
     String::from_utf8(gunzip(&gzipped)).unwrap()
 }
 
-fn render(fixture: &Fixture, engine: &Engine) -> String {
-    let state = ClusterState {
-        watch: Arc::new(Watch::new(fixture.setup.clone(), fixture.snapshot.clone())),
-        snapshot: fixture.snapshot.clone(),
-        history: Arc::new(fixture.history.clone()),
-        alerts: engine.alerts(),
-        settled: true,
-    };
-    let clusters = [Shown { view: fixture.view(), state: &state }];
+fn render(fixture: &Fixture) -> String {
+    let clusters = [ClusterReport { settled: true, ..fixture.report() }];
     let mut out = Exposition::new(&clusters);
     let alertmanagers = BTreeMap::from([("am1:9093".to_owned(), true)]);
-    write(&mut out, &DaemonFacts { last_reload_ok: true, alertmanagers, tasks: 40 });
+    write(
+        &mut out,
+        &DaemonFacts { last_reload_ok: true, alertmanagers, tasks: 40, ..DaemonFacts::default() },
+    );
     text_of(out)
 }
 
 /// The metrics after two healthy polls and three minutes of `fault`.
-fn after(mut fixture: Fixture, fault: impl Fn(&mut World)) -> String {
-    let mut engine = Engine::default();
-    fixture = fixture.after(2, |_| {});
-    for _ in 0..12 {
-        fixture = fixture.after(1, &fault);
-        fixture.step(&mut engine);
-    }
-    render(&fixture, &engine)
+fn after(fixture: Fixture, fault: impl Fn(&mut World)) -> String {
+    render(&fixture.after(2, |_| {}).after(12, fault))
 }
 
 /// Each series with its labels, and its value.
@@ -101,7 +87,7 @@ fn many_faults(world: &mut World) {
     world.r1.raise("NOT_A_LEADER", "This replica is not a leader");
     world.r1.request_store("read", 1, 0);
     world.members[2] = None;
-    world.list_lock("r1", Verdict::Suspect, Some("part_gone"));
+    world.list_lock("r1", LockVerdict::Suspect, Some(FaultCause::PartGone));
 }
 
 #[test]
@@ -177,8 +163,14 @@ fn what_is_not_known_is_absent() {
     assert_eq!(values(&text, "clickhouse_replica_delay_seconds", ""), ["0"]);
     assert_eq!(values(&text, "replwatch_collector_up", "\"znodes\""), ["0"]);
 
-    let unread = render(&Fixture::unread(""), &Engine::default());
+    let unread = render(&Fixture::unread(""));
     assert!(series(&unread).all(|(name, _)| !name.starts_with("clickhouse_")), "{unread}");
+}
+
+#[test]
+fn what_is_unknown_though_polls_succeed_is_counted() {
+    let text = after(Fixture::unread(""), |world| world.r2.restart());
+    assert_eq!(values(&text, "replwatch_unknown_conditions", "may_be_loading"), ["1"]);
 }
 
 /// One path in two ensembles gives two tables the same labels.

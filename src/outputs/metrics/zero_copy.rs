@@ -1,7 +1,8 @@
 //! Series from the lock audit, for each zero-copy table.
 
 use super::Exposition;
-use crate::audits::locks::{TableLocks, Verdict};
+use crate::model::cause::FaultCause;
+use crate::model::locks::{LockVerdict, TableLocks};
 
 pub fn write(out: &mut Exposition<'_>) {
     type Count = fn(&TableLocks) -> Option<u64>;
@@ -20,24 +21,24 @@ pub fn write(out: &mut Exposition<'_>) {
             cluster
                 .view
                 .table_locks()
-                .for_each(|(_, it)| series.add_known(&it.labels(), count(it).map(|count| count as f64)));
+                .for_each(|table| series.add_known(&table.labels(), count(table).map(|count| count as f64)));
         });
     }
     out.gauge(
         "clickhouse_zero_copy_stale_locks",
         "Locks that have been suspect for the grace period, by cause.",
         |cluster, series| {
-            for (scan, table) in cluster.view.table_locks() {
+            for table in cluster.view.table_locks() {
                 let stale = || {
-                    table
-                        .suspects()
-                        .filter(|it| cluster.state.history.verdict(scan, it, &cluster.view) == Verdict::Stale)
+                    table.suspects().filter(|lock| cluster.diagnosis.lock_verdict(lock) == LockVerdict::Stale)
                 };
-                let causes: &[&str] =
-                    if table.database.is_empty() { &["table_gone"] } else { &["part_gone", "replica_gone"] };
-                for cause in causes {
-                    let locks = stale().filter(|lock| lock.cause.as_deref() == Some(cause)).count();
-                    series.add(&[&table.labels()[..], &[("cause", cause)]].concat(), locks as f64);
+                let causes: &[FaultCause] = match table.database.is_empty() {
+                    true => &[FaultCause::TableGone],
+                    false => &[FaultCause::PartGone, FaultCause::ReplicaGone],
+                };
+                for &cause in causes {
+                    let locks = stale().filter(|lock| lock.cause == Some(cause)).count();
+                    series.add(&[&table.labels()[..], &[("cause", cause.into())]].concat(), locks as f64);
                 }
             }
         },

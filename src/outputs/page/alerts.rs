@@ -1,4 +1,5 @@
-//! What is wrong now: alerts by name, each cause above what it inhibits, then what cannot be seen.
+//! What is wrong now: alerts by name, each cause above what it inhibits, then what is unknown, then what is
+//! not healthy though it pages nobody.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -7,24 +8,24 @@ use maud::{Markup, html};
 
 use super::parts::{Tone, and_more, badge, table_url};
 use crate::alerts::{Alert, State};
-use crate::labels::CLUSTER;
+use crate::base::labels::CLUSTER;
+use crate::base::text;
+use crate::cluster_report::ClusterReport;
+use crate::outputs::overview::{Note, Overview, Unknown};
 use crate::outputs::state::DaemonState;
-use crate::outputs::state::Shown;
-use crate::text;
-use crate::view::Unseen;
 
 const ALERTS_IN_GROUP: usize = 5;
-const UNSEEN: usize = 10;
+const LINES_IN_CARD: usize = 10;
 
-pub fn problems(state: &DaemonState, cluster: &Shown<'_>) -> Markup {
-    let unseen = cluster.view.unseen();
+pub fn problems(state: &DaemonState, cluster: &ClusterReport<'_>) -> Markup {
+    let Overview { unknown, notes, .. } = Overview::of(cluster);
     html! {
-        (groups(state, cluster.state.alerts.iter().map(|alert| &**alert).collect()))
-        @if !unseen.is_empty() {
-            (blind_spots(&unseen))
-        } @else if cluster.state.alerts.is_empty() {
+        (groups(state, cluster.alerts.iter().map(|alert| &**alert).collect()))
+        @if !unknown.is_empty() { (unknown_card(&unknown)) }
+        @if !notes.is_empty() { (notes_card(&notes)) }
+        @if unknown.is_empty() && notes.is_empty() && cluster.alerts.is_empty() {
             p.card.pad {
-                @if cluster.state.settled {
+                @if cluster.settled {
                     (badge(Tone::Ok, "nothing")) " No alert holds, and every collector answers."
                 } @else {
                     (badge(Tone::Unknown, "starting")) " No alert holds so far; trends need a few more polls."
@@ -106,14 +107,14 @@ fn entry(state: &DaemonState, alert: &Alert) -> Markup {
                 @for (name, value) in labels.iter().filter(|pair| subjects.contains(&pair.0)) {
                     span { (name) " " code { (value) } }
                 }
-                @if let Some(cause) = &alert.finding.cause { span { "cause " code { (cause) } } }
+                @if let Some(cause) = &alert.finding.cause { span { "cause " code { (cause.to_string()) } } }
                 @if alert.out_of_sight { (badge(Tone::Unknown, "out of sight; as last seen")) }
             }
         }
     }
 }
 
-fn blind_spots(unseen: &[Unseen]) -> Markup {
+fn unknown_card(unknown: &[Unknown]) -> Markup {
     html! {
         article.card.alert.unknown {
             div.heading {
@@ -122,18 +123,28 @@ fn blind_spots(unseen: &[Unseen]) -> Markup {
                 span.aside.muted { code { "replwatch doctor" } " prints the fixes" }
             }
             ul {
-                @for gap in unseen.iter().take(UNSEEN) {
+                @for gap in unknown.iter().take(LINES_IN_CARD) {
                     li {
                         p { (gap.message) }
                         p.facts {
                             span { "target " code { (gap.target) } }
                             span { "collector " code { (gap.collector) } }
-                            @if !gap.waiting { span { "cause " code { (gap.cause.to_string()) } } }
+                            span { "cause " code { (gap.cause) } }
                         }
                     }
                 }
             }
-            (and_more(unseen.len(), UNSEEN))
+            (and_more(unknown.len(), LINES_IN_CARD))
+        }
+    }
+}
+
+fn notes_card(notes: &[Note]) -> Markup {
+    html! {
+        article.card.alert.info {
+            div.heading { (badge(Tone::Info, "no alert")) strong { "Worth knowing" } }
+            ul { @for note in notes.iter().take(LINES_IN_CARD) { li { p { (note.message) } } } }
+            (and_more(notes.len(), LINES_IN_CARD))
         }
     }
 }

@@ -6,10 +6,10 @@ use maud::{DOCTYPE, Markup, html};
 
 use super::parts::{Tone, ago, badge};
 use crate::alerts::State;
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::text::count;
 use crate::outputs::report::{Report, Status};
 use crate::outputs::state::DaemonState;
-use crate::text::count;
 
 pub struct Page<'a> {
     pub title: &'a str,
@@ -75,22 +75,26 @@ fn verdict(state: &DaemonState) -> (Tone, &'static str) {
     if Moment::now().since(state.evaluated.moment) > patience {
         return (Tone::Unknown, "Unknown: the rules have not been evaluated lately");
     }
-    match Report::of_daemon(state).status {
+    let report = Report::of_daemon(state);
+    match report.status {
         Status::Critical => (Tone::Critical, "Critical: data or writes are at risk"),
         Status::Warning => (Tone::Warning, "Warning: something needs attention"),
-        _ if state.clusters.iter().any(|cluster| !cluster.settled) => {
+        _ if state.clusters.iter().any(|cluster| !cluster.monitor.settled) => {
             (Tone::Unknown, "Unknown: still starting")
         }
         Status::Unknown => (Tone::Unknown, "Unknown: not everything can be seen"),
+        Status::Ok if !report.overview.notes.is_empty() => {
+            (Tone::Info, "No alert, but not all is known to be healthy")
+        }
         Status::Ok => (Tone::Ok, "Healthy"),
     }
 }
 
 fn banner(state: &DaemonState, tone: Tone, headline: &str) -> Markup {
-    let alerts = || state.clusters.iter().flat_map(|cluster| &cluster.alerts);
+    let alerts = || state.clusters.iter().flat_map(|cluster| &cluster.monitor.alerts);
     let in_state = |wanted: State| alerts().filter(|alert| alert.state == wanted).count();
     let watched = match state.clusters.as_slice() {
-        [only] => only.watch.setup.cluster.name.clone(),
+        [only] => only.name().to_owned(),
         all => count(all.len(), "cluster"),
     };
     html! {

@@ -5,6 +5,7 @@
 mod alerts;
 mod grid;
 mod layout;
+mod marks;
 mod parts;
 mod runbooks;
 mod sources;
@@ -16,7 +17,8 @@ use serde::Deserialize;
 use self::layout::Page;
 pub use self::runbooks::runbooks;
 pub use self::table::{Fresh, table, unknown_table};
-use crate::outputs::state::{ClusterState, DaemonState, Shown};
+use super::state::{ClusterState, DaemonState};
+use crate::cluster_report::ClusterReport;
 
 /// Path, content type and content.
 pub const ASSETS: [(&str, &str, &str); 3] = [
@@ -39,14 +41,14 @@ impl TableName {
     pub fn cluster_in<'a>(&self, state: &'a DaemonState) -> Option<&'a ClusterState> {
         match state.clusters.as_slice() {
             [only] if self.cluster.is_empty() => Some(only),
-            all => all.iter().find(|it| it.watch.setup.cluster.name == self.cluster),
+            all => all.iter().find(|it| it.name() == self.cluster),
         }
     }
 }
 
 /// `/`: what is wrong now, the tables that match `search`, then what they depend on.
 pub fn status(state: &DaemonState, search: &str) -> String {
-    let clusters: Vec<Shown<'_>> = state.clusters.iter().map(Shown::new).collect();
+    let clusters: Vec<ClusterReport<'_>> = state.clusters.iter().map(ClusterState::report).collect();
     let search = search.trim();
     let tables = parts::section("Tables", &clusters, |cluster| grid::tables(cluster, search));
     let problems = parts::section("What is wrong now", &clusters, |cluster| alerts::problems(state, cluster));

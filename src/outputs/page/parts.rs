@@ -3,10 +3,10 @@
 use maud::{Markup, html};
 use url::form_urlencoded::Serializer;
 
-use crate::clock::Moment;
+use crate::base::clock::Moment;
+use crate::base::text;
+use crate::cluster_report::ClusterReport;
 use crate::config::Severity;
-use crate::outputs::state::Shown;
-use crate::text;
 
 /// From best to worst. Each has a sign as well as a colour, and stands beside a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
@@ -50,7 +50,11 @@ pub fn badge(tone: Tone, word: &str) -> Markup {
 }
 
 /// The clusters are named only if there are several.
-pub fn section(title: &str, clusters: &[Shown<'_>], body: impl Fn(&Shown<'_>) -> Markup) -> Markup {
+pub fn section(
+    title: &str,
+    clusters: &[ClusterReport<'_>],
+    body: impl Fn(&ClusterReport<'_>) -> Markup,
+) -> Markup {
     html! {
         section {
             h2 { (title) }

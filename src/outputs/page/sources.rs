@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use maud::{Markup, html};
 
+use super::marks::{Mark, Marks};
 use super::parts::{Tone, ago, and_more, badge};
-use crate::collectors::HealthEntry;
-use crate::outputs::state::Shown;
+use crate::base::parse::four_letter::{Answer, Stats};
+use crate::base::text::{count, span};
+use crate::cluster_report::ClusterReport;
+use crate::model::reading::Health;
+use crate::model::snapshot::HealthEntry;
+use crate::model::view::View;
 use crate::outputs::store_probe;
-use crate::parse::four_letter::{Answer, Stats};
-use crate::snapshot::Health;
-use crate::text::{count, span};
-use crate::view::{Server, View};
 
 const COLLECTOR_ROWS: usize = 300;
 
@@ -29,25 +30,28 @@ fn unread(name: &str, health: Option<&Health>) -> Markup {
     }
 }
 
-pub fn servers(cluster: &Shown<'_>) -> Markup {
-    let server = |server: Server<'_>| match server.info() {
-        Some(info) => {
-            let uptime = span(Duration::from_secs(info.uptime_seconds));
-            line(server.name(), Tone::Ok, "up", &format!("{} · running for {uptime}", info.version))
-        }
-        None => unread(server.name(), cluster.view.snapshot.server.get(server.name()).map(|it| &it.health)),
-    };
-    html! { div.card { @for each in &cluster.view.servers { (server(*each)) } } }
+pub fn servers(cluster: &ClusterReport<'_>) -> Markup {
+    let marks = Marks::new(cluster);
+    let lines = cluster.view.servers.iter().map(|server| {
+        let name = server.name();
+        let Some(info) = server.info() else {
+            return unread(name, cluster.view.snapshot.server.get(name).map(|reading| &reading.health));
+        };
+        let (tone, word) = marks.server(name).unwrap_or((Tone::Ok, "up"));
+        let uptime = span(Duration::from_secs(info.uptime_seconds));
+        line(name, tone, word, &format!("{} · running for {uptime}", info.version))
+    });
+    html! { div.card { @for line in lines { (line) } } }
 }
 
-pub fn ensembles(cluster: &Shown<'_>) -> Markup {
+pub fn ensembles(cluster: &ClusterReport<'_>) -> Markup {
     let view = &cluster.view;
-    let ensembles = view.snapshot.ensembles(view.setup);
+    let (ensembles, marks) = (view.snapshot.ensembles(view.setup), Marks::new(cluster));
     html! {
         @if ensembles.is_empty() { p.card.pad.muted { "No server that was read uses one." } }
         @for ensemble in ensembles {
             div.card {
-                (sessions(view, ensemble))
+                (sessions(view, ensemble, marks.ensemble(ensemble)))
                 @for (_, host) in view.setup.members().filter(|member| member.0 == ensemble) { (member(view, host)) }
                 @if view.setup.ensemble(ensemble).is_none() {
                     p.more { "Its members are not watched: the configuration lists no hosts." }
@@ -57,16 +61,16 @@ pub fn ensembles(cluster: &Shown<'_>) -> Markup {
     }
 }
 
-fn sessions(view: &View<'_>, ensemble: &str) -> Markup {
+fn sessions(view: &View<'_>, ensemble: &str, mark: Option<Mark>) -> Markup {
     let known: Vec<bool> = view.servers.iter().filter_map(|server| server.session(ensemble)).collect();
     let working = known.iter().filter(|up| **up).count();
-    let (tone, word) = match (working, known.len()) {
-        (_, 0) => (Tone::Unknown, "sessions unknown"),
-        (0, _) => (Tone::Critical, "no session"),
-        (working, all) if working < all => (Tone::Warning, "sessions lost"),
-        _ => (Tone::Ok, "sessions work"),
-    };
-    line(ensemble, tone, word, &format!("{working} of {} read", count(known.len(), "server")))
+    let (tone, word) = mark.unwrap_or((Tone::Ok, "available"));
+    line(
+        ensemble,
+        tone,
+        word,
+        &format!("sessions work on {working} of {} read", count(known.len(), "server")),
+    )
 }
 
 fn member(view: &View<'_>, host: &str) -> Markup {
@@ -90,38 +94,27 @@ fn load(stats: &Stats) -> String {
     figures.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-pub fn stores(cluster: &Shown<'_>) -> Markup {
-    let stores = &cluster.view.setup.cluster.object_stores;
+pub fn stores(cluster: &ClusterReport<'_>) -> Markup {
+    let (stores, marks) = (&cluster.view.setup.cluster.object_stores, Marks::new(cluster));
     html! {
         @if stores.is_empty() {
             p.card.pad.muted { "None is configured." }
         } @else {
-            div.card { @for each in stores { (store(cluster, &each.name)) } }
+            div.card { @for each in stores { (store(&cluster.view, &each.name, marks.store(&each.name))) } }
         }
     }
 }
 
-fn store(cluster: &Shown<'_>, name: &str) -> Markup {
-    let probes = &cluster.view.snapshot.store_probe;
+fn store(view: &View<'_>, name: &str, mark: Option<Mark>) -> Markup {
+    let probes = &view.snapshot.store_probe;
     let Some(probe) = probes.current(name) else {
         return unread(name, probes.get(name).map(|it| &it.health));
     };
-    if let Some(failure) = probe.failure() {
-        return line(name, Tone::Warning, "probe fails", &failure.message);
-    }
-    let facts = store_probe::facts(probe);
-    let findings = cluster.state.alerts.iter().map(|alert| &alert.finding);
-    let worst = findings.filter(|it| it.labels.get("store") == Some(name)).max_by_key(|it| it.severity);
-    let probed = match probes.get(name).and_then(|it| it.health.gap.as_ref()) {
-        _ if probe.write().is_some_and(Result::is_err) => (Tone::Warning, "writes fail"),
-        Some(_) => (Tone::Unknown, "seen in part"),
-        None => (Tone::Ok, "up"),
-    };
-    let (tone, word) = worst.map_or(probed, |it| probed.max((it.severity.into(), it.rule.name)));
-    line(name, tone, word.trim_start_matches("ClickHouse"), &facts.join(" · "))
+    let (tone, word) = mark.unwrap_or((Tone::Ok, "up"));
+    line(name, tone, word, &store_probe::facts(probe).join(" · "))
 }
 
-pub fn collectors(cluster: &Shown<'_>) -> Markup {
+pub fn collectors(cluster: &ClusterReport<'_>) -> Markup {
     let is_well = |entry: &HealthEntry<'_>| entry.health.is_up() && entry.health.gap.is_none();
     let mut entries: Vec<_> = cluster.view.snapshot.health().collect();
     entries.sort_by_key(|entry| (is_well(entry), entry.health.last_failure.is_none()));
@@ -151,7 +144,7 @@ fn collector(entry: &HealthEntry<'_>) -> Markup {
     };
     html! {
         tr {
-            td { (entry.collector) }
+            td { (entry.collector.name()) }
             td { code { (entry.target) } }
             td { (badge(tone, word)) }
             td { (health.at.map_or("never".to_owned(), ago)) }

@@ -6,46 +6,38 @@ use super::layout::Page;
 use super::parts::{Tone, ago, badge};
 use super::{TableName, alerts, grid};
 use crate::alerts::Alert;
-use crate::clock::Moment;
-use crate::explain::{self, Explanation, ReplicaSummary, Shard, Step};
+use crate::base::clock::Moment;
+use crate::base::text::{printable, shell_word, table_name};
+use crate::model::evidence::Evidence;
 use crate::outputs::explanation::{COLUMNS, yes_or_no};
 use crate::outputs::state::DaemonState;
-use crate::outputs::state::Shown;
-use crate::text::{printable, shell_word, table_name};
+use crate::plans::explain;
+use crate::plans::explanation::{ReplicaSummary, ShardExplanation};
+use crate::plans::step::Step;
 
-/// An explanation that made its own reads.
+/// The extra reads of one table's shards.
 pub struct Fresh {
-    pub explanation: Explanation,
+    pub evidence: Vec<Evidence>,
     pub read_at: Moment,
 }
 
 /// `fresh`'s error says why there is only the snapshot. `None` if the table is not watched.
 pub fn table(state: &DaemonState, name: &TableName, fresh: Result<&Fresh, &str>) -> Option<String> {
-    let cluster = name.cluster_in(state)?;
-    let cluster = Shown::new(cluster);
-    let tables = cluster.view.shards_of(&name.database, &name.table);
+    let cluster = name.cluster_in(state)?.report();
+    let tables: Vec<_> = cluster.view.shards_of(&name.database, &name.table).iter().collect();
     let first = tables.first()?;
-    let from_snapshot;
-    let explanation = if let Ok(fresh) = fresh {
-        &fresh.explanation
-    } else {
-        from_snapshot =
-            explain::from_snapshot(&cluster.view, &cluster.state.history, &name.database, &name.table)?;
-        &from_snapshot
-    };
-    let is_about_it = |alert: &&Alert| {
-        let labels = &alert.finding.labels;
-        (labels.get("database"), labels.get("table")) == (Some(first.database), Some(first.name))
-    };
-    let own_alerts: Vec<&Alert> =
-        cluster.state.alerts.iter().map(|alert| &**alert).filter(is_about_it).collect();
+    // Only the reads are kept between requests, so the diagnosis is as new as the tiles beside it.
+    let explanation =
+        explain(&cluster, &tables, fresh.map(|fresh| fresh.evidence.as_slice()).unwrap_or_default());
+    let is_about_it = |alert: &&Alert| alert.finding.table_name() == Some((first.database, first.name));
+    let own_alerts: Vec<&Alert> = cluster.alerts.iter().map(|alert| &**alert).filter(is_about_it).collect();
     let title = first.title();
     let explain_command =
         format!("{} --cluster {}", first.explain_command(), shell_word(cluster.view.cluster()));
     let content = html! {
         h1 { (title) }
         p.muted { "on " (cluster.view.cluster()) }
-        (grid::shards(&cluster, tables))
+        (grid::shards(&cluster, &tables))
         (alerts::groups(state, own_alerts))
         h2 { "Explanation" }
         @match fresh {
@@ -80,7 +72,7 @@ pub fn unknown_table(state: &DaemonState, name: &TableName) -> String {
     Page { title: &title, state: Some(state), search: "", content }.render()
 }
 
-fn shard(shard: &Shard) -> Markup {
+fn shard(shard: &ShardExplanation) -> Markup {
     html! {
         h3 { @if let Some(number) = shard.shard { "Shard " (number) " · " } code { (shard.zookeeper_path) } }
         div.card.scroll { (side_by_side(&shard.replicas)) }

@@ -2,8 +2,8 @@
 
 use hyper::StatusCode;
 
-use crate::failure::{Cause, Failure};
-use crate::parse::error_text::{self, code};
+use crate::base::failure::{Cause, Failure};
+use crate::base::parse::error_text::{self, code};
 
 pub fn failure(status: Option<StatusCode>, text: &str) -> Failure {
     let Some(number) = exception_code(text) else { return not_from_clickhouse(status) };

@@ -16,9 +16,9 @@ use tower::util::{MapRequest, MapResponse};
 use url::Url;
 
 use super::tap::Tap;
+use crate::base::failure::{Cause, Failure};
+use crate::base::mutex::lock;
 use crate::config::Tls;
-use crate::failure::{Cause, Failure};
-use crate::mutex::lock;
 use crate::sources::http;
 
 pub struct Lanes {

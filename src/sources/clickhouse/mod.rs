@@ -5,7 +5,7 @@
 mod credentials;
 mod errors;
 mod lanes;
-mod row;
+
 mod row_decoder;
 mod schema;
 mod tap;
@@ -24,13 +24,13 @@ use url::Url;
 
 use self::credentials::Credentials;
 use self::lanes::{Lane, Lanes};
-pub use self::row::{flag, number};
 use self::row_decoder::RowDecoder;
-pub use self::schema::{SYSTEM_TABLES, Schema};
+pub use self::schema::SYSTEM_TABLES;
 use super::http;
-use crate::failure::{Cause, Failure, within};
-use crate::parse::error_text::code;
-use crate::{config, limits};
+use crate::base::failure::{Cause, Failure, within};
+use crate::base::limits;
+use crate::base::parse::error_text::code;
+use crate::config;
 
 /// A scan may take this long, provided that the server keeps answering pings.
 const SCAN_DEADLINE: Duration = Duration::from_secs(3600);

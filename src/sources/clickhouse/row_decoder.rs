@@ -5,8 +5,8 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::credentials::Credentials;
 use super::errors;
-use crate::failure::{Cause, Failure};
-use crate::limits;
+use crate::base::failure::{Cause, Failure};
+use crate::base::limits;
 
 /// The line before an exception's text. From 25.11, a line with a tag comes between them.
 const EXCEPTION_MARKER: &str = "__exception__";

@@ -1,15 +1,13 @@
-//! Which system tables and columns a server has. Queries adapt to this, never to a version string.
+//! Reads which system tables and columns a server has.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use super::ClickHouse;
-use crate::failure::Failure;
-use crate::text::literals;
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Schema(BTreeMap<String, BTreeSet<String>>);
+use crate::base::failure::Failure;
+use crate::base::text::literals;
+use crate::model::server::Schema;
 
 /// Each system table that replwatch reads, and what a server that is too old to have it cannot show.
 pub const SYSTEM_TABLES: [(&str, Option<&str>); 27] = [
@@ -42,8 +40,8 @@ pub const SYSTEM_TABLES: [(&str, Option<&str>); 27] = [
     ("zookeeper_connection", Some("sessions with auxiliary ensembles")),
 ];
 
-impl Schema {
-    pub async fn read(client: &ClickHouse) -> Result<Self, Failure> {
+impl ClickHouse {
+    pub async fn schema(&self) -> Result<Schema, Failure> {
         #[derive(Deserialize)]
         struct Row {
             table: String,
@@ -55,19 +53,6 @@ impl Schema {
             "SELECT table, groupArray(name) AS names FROM system.columns \
              WHERE database = 'system' AND table IN ({tables}) GROUP BY table"
         );
-        Ok(Self(client.rows::<Row>(&sql).await?.into_iter().map(|row| (row.table, row.names)).collect()))
-    }
-
-    pub fn has_table(&self, table: &str) -> bool {
-        self.0.contains_key(table)
-    }
-
-    pub fn has(&self, table: &str, column: &str) -> bool {
-        self.0.get(table).is_some_and(|columns| columns.contains(column))
-    }
-
-    /// The column's name if the server has it, else the SQL expression `fallback`.
-    pub fn column_or<'a>(&self, table: &str, column: &'a str, fallback: &'a str) -> &'a str {
-        if self.has(table, column) { column } else { fallback }
+        Ok(Schema(self.rows::<Row>(&sql).await?.into_iter().map(|row| (row.table, row.names)).collect()))
     }
 }

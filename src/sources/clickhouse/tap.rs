@@ -10,8 +10,8 @@ use hyper::StatusCode;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::limits;
-use crate::mutex::lock;
+use crate::base::limits;
+use crate::base::mutex::lock;
 
 const STATUS_START: usize = "HTTP/1.1 ".len();
 const STATUS_END: usize = "HTTP/1.1 200".len();

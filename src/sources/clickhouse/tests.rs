@@ -18,8 +18,8 @@ use tokio::net::TcpListener;
 use xtask::Certificates;
 
 use super::*;
+use crate::base::mutex::lock;
 use crate::config::Tls;
-use crate::mutex::lock;
 
 const PASSWORD: &str = " pässwörd ";
 const LOOPBACK: Option<IpAddr> = Some(IpAddr::V4(Ipv4Addr::LOCALHOST));

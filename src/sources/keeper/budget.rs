@@ -1,13 +1,14 @@
 //! Paces all reads of one ensemble. Urgent readers (the `is_lost` flags) hold up the others.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::mutex::lock;
+use crate::base::mutex::lock;
 
 /// How far ahead of the pace a reader may run. Timers are too coarse to space single reads.
 const BURST: Duration = Duration::from_millis(50);

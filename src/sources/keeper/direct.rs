@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use zookeeper_client::{Client, Error, SessionState, TlsOptions};
 
 use super::{Meter, Znode};
+use crate::base::failure::{Cause, Failure, within};
+use crate::base::limits;
 use crate::config::{Ensemble, Tls};
-use crate::failure::{Cause, Failure, within};
-use crate::limits;
 
 const IN_FLIGHT: usize = 128;
 
@@ -175,6 +175,7 @@ fn tls_options(tls: &Tls) -> Result<TlsOptions, Error> {
 /// The client takes roots only as PEM.
 fn system_roots() -> String {
     use base64::Engine;
+
     let pem = |der: &[u8]| {
         let body = base64::engine::general_purpose::STANDARD.encode(der);
         format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n")

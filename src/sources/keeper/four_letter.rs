@@ -6,8 +6,8 @@ use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::base::failure::{Cause, Failure};
 use crate::config::Tls;
-use crate::failure::{Cause, Failure};
 
 const REPLY_BYTES: usize = 1 << 20;
 

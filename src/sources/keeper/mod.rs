@@ -12,8 +12,8 @@ use serde::Deserialize;
 pub use self::budget::{Budget, Meter};
 pub use self::direct::Direct;
 pub use self::via_clickhouse::{Gateway, ViaClickHouse};
-use super::clickhouse::{flag, number};
-use crate::failure::Failure;
+use crate::base::failure::Failure;
+use crate::base::row::{flag, number};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Znode {

@@ -4,14 +4,15 @@
 //! and the true cost is booked once the rows are in.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Deserialize;
 
 use super::{Meter, Znode};
-use crate::failure::{Cause, Failure};
+use crate::base::failure::{Cause, Failure};
+use crate::base::text::{literal, literals};
 use crate::sources::clickhouse::ClickHouse;
-use crate::text::{literal, literals};
 
 /// A server that has a session with the ensemble.
 pub struct Gateway {

@@ -5,26 +5,19 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use reqwest::StatusCode;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
+use crate::base::failure::{Cause, Failure, within};
+use crate::base::{limits, text};
 use crate::config::{self, Endpoint};
-use crate::failure::{Cause, Failure, within};
+use crate::model::store::NameNodeHealth;
 use crate::sources::http;
-use crate::{limits, text};
 
 pub struct Hdfs {
     http: reqwest::Client,
     config: config::Hdfs,
     timeout: Duration,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct NameNodeHealth {
-    pub safe_mode: bool,
-    pub missing_blocks: u64,
-    pub dead_datanodes: u64,
 }
 
 impl Hdfs {

@@ -6,5 +6,5 @@ mod s3_errors;
 mod transport;
 pub mod write_probe;
 
-pub use self::hdfs::{Hdfs, NameNodeHealth};
-pub use self::s3::{Bucket, Object, Versioning};
+pub use self::hdfs::Hdfs;
+pub use self::s3::{Bucket, Object};

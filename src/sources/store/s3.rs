@@ -16,12 +16,12 @@ use aws_sdk_s3::config::{
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::BucketVersioningStatus;
 use futures::future::BoxFuture;
-use serde::{Deserialize, Serialize};
 
 use super::{s3_errors, transport};
+use crate::base::failure::{Cause, Failure, within};
+use crate::base::hash::hash;
 use crate::config::{S3, S3Credentials};
-use crate::failure::{Cause, Failure, within};
-use crate::hash::hash;
+use crate::model::store::Versioning;
 
 /// The most that S3 returns.
 const PAGE: i32 = 1000;
@@ -37,25 +37,6 @@ pub struct Object {
     pub key: String,
     pub size: u64,
     pub modified_unix_millis: Option<i64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Versioning {
-    Enabled,
-    Suspended,
-    Off,
-    /// The store lacks the call, or the credentials may not make it.
-    NotChecked(String),
-}
-
-impl Versioning {
-    pub fn is_enabled(&self) -> Option<bool> {
-        match self {
-            Self::Enabled => Some(true),
-            Self::Suspended | Self::Off => Some(false),
-            Self::NotChecked(_) => None,
-        }
-    }
 }
 
 impl Bucket {

@@ -4,8 +4,8 @@ use std::error::Error;
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 
-use crate::failure::{Cause, Failure};
-use crate::text;
+use crate::base::failure::{Cause, Failure};
+use crate::base::text;
 
 pub fn failure<E: Error + ProvideErrorMetadata + 'static>(error: &SdkError<E>) -> Failure {
     let mut chain = std::iter::successors(Some(error as &(dyn Error + 'static)), |&error| error.source());

@@ -9,9 +9,9 @@ use aws_smithy_runtime_api::client::http::{
     HttpConnector, HttpConnectorFuture, SharedHttpConnector, http_client_fn,
 };
 
+use crate::base::failure::{Cause, Failure};
+use crate::base::limits;
 use crate::config::Tls;
-use crate::failure::{Cause, Failure};
-use crate::limits;
 use crate::sources::http;
 
 pub fn client(tls: &Tls) -> Result<SharedHttpClient, Failure> {

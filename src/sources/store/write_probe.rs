@@ -3,24 +3,17 @@
 //! The configuration keeps its prefix apart from ClickHouse's, and it deletes only keys of its own shape.
 
 use aws_sdk_s3::primitives::ByteStream;
-use serde::{Deserialize, Serialize};
 
 use super::{Bucket, Object};
-use crate::clock::Now;
-use crate::failure::{Cause, Failure};
+use crate::base::clock::Now;
+use crate::base::failure::{Cause, Failure};
+use crate::model::store::Consistency;
 
 const NAME: &str = "replwatch-probe-";
 const ID_DIGITS: usize = 32;
 /// A younger object may be the running probe of a second daemon.
 const ABANDONED_AFTER_MILLIS: i64 = 10 * 60 * 1000;
 const CLEANED_PER_PROBE: usize = 5;
-
-/// What the store showed right after it acknowledged a write.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Consistency {
-    pub read_back: bool,
-    pub listed: bool,
-}
 
 /// Puts, gets, lists and deletes one small object, and removes what a crashed probe left.
 pub async fn run(bucket: &Bucket, prefix: &str) -> Result<Consistency, Failure> {

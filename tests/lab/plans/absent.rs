@@ -39,7 +39,7 @@ fn absent_replicas_are_spared_dropped_or_rebuilt() {
         table.wait_lost(1);
     }
     // A configured server that is down may well come back.
-    assert_only_advice(&dead[0].explained(&both, |shard| says(shard, "r2 is inactive and lost")));
+    assert_only_advice(&dead[0].explained(&both, |shard| says(shard, "is lost: the log outran it")));
     for table in &dead {
         let plan = table.explained(&only_r1, |shard| has_sql(&accepted(shard), "DROP REPLICA 'r2'"));
         assert_only_advice(&plan);

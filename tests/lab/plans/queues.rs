@@ -30,7 +30,7 @@ fn stalled_tables_get_going_and_printed_commands_work() {
     }
     for name in runs("leaderless") {
         let mut table = Subject::new(&cluster, &name, "replicated_can_become_leader = 0");
-        table.repair(&operator, |shard| says(shard, "No replica is a leader"));
+        table.repair(&operator, |shard| says(shard, "has no leader"));
         table.sql(0, "OPTIMIZE TABLE @ FINAL");
     }
     for name in runs("mutated") {

@@ -1,0 +1,11 @@
+//! Time, failures, text, and the parsers of ClickHouse's own formats.
+
+pub mod clock;
+pub mod failure;
+pub mod hash;
+pub mod labels;
+pub mod limits;
+pub mod mutex;
+pub mod parse;
+pub mod row;
+pub mod text;

@@ -1,0 +1,66 @@
+//! One cluster at one moment: what was read, what is wrong, and the alerts. Every plan and output starts from this.
+
+use std::sync::Arc;
+
+use crate::alerts::Alert;
+use crate::base::clock::Now;
+use crate::config::{Config, Severity};
+use crate::diagnosis::condition::Condition;
+use crate::diagnosis::history::History;
+use crate::diagnosis::{Diagnosis, diagnose};
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::View;
+use crate::rules::finding::Finding;
+use crate::rules::rulebook::Rulebook;
+
+/// What a monitor carries from one step to the next. With the same snapshot and time, it gives the same report.
+#[derive(Clone)]
+pub struct MonitorState {
+    pub setup: Arc<Setup>,
+    pub config: Arc<Config>,
+    pub history: Arc<History>,
+    /// The most severe first.
+    pub alerts: Vec<Arc<Alert>>,
+    /// Every collector has reported since the start, and trends have had time to show.
+    pub settled: bool,
+}
+
+pub struct ClusterReport<'a> {
+    pub view: View<'a>,
+    pub diagnosis: Diagnosis<'a>,
+    pub rulebook: Rulebook<'a>,
+    pub alerts: &'a [Arc<Alert>],
+    pub settled: bool,
+}
+
+impl MonitorState {
+    /// The report of an earlier step, made again. It borrows from its snapshot, and is too large to keep beside it.
+    pub fn report<'a>(&'a self, snapshot: &'a Snapshot, now: Now) -> ClusterReport<'a> {
+        let view = View::new(&self.setup, snapshot, now);
+        let rulebook = Rulebook::new(view.cluster(), &self.config.alerts.rules);
+        let diagnosis = diagnose(&view, &self.history, &rulebook);
+        ClusterReport { view, diagnosis, rulebook, alerts: &self.alerts, settled: self.settled }
+    }
+}
+
+impl ClusterReport<'_> {
+    /// The most severe first.
+    pub fn findings(&self) -> Vec<Finding> {
+        let mut findings = self.rulebook.findings(&self.diagnosis);
+        findings.sort_by(|a, b| a.order().cmp(&b.order()));
+        findings
+    }
+
+    /// Whether the fault behind an earlier finding has ended, or its rule is switched off.
+    pub fn is_over(&self, earlier: &Finding) -> bool {
+        let kind = earlier.rule.kind;
+        !self.rulebook.is_enabled(kind, earlier.table_name())
+            || self.diagnosis.confirms_end_of(kind, &earlier.labels, &self.view)
+    }
+
+    /// Whether a condition keeps its subject from being called healthy.
+    pub fn spoils_health(&self, condition: &Condition<'_>) -> bool {
+        !condition.kind.is_advisory() || self.rulebook.severity(condition) > Some(Severity::Info)
+    }
+}

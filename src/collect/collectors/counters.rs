@@ -1,0 +1,70 @@
+//! The server's own counts of replication errors and of requests to its object store.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use strum::VariantArray;
+
+use crate::base::failure::Failure;
+use crate::base::parse::error_text;
+use crate::base::text::literals;
+use crate::collect::collector::Collector;
+use crate::collect::watch::Poll;
+use crate::model::cause::ServerError;
+use crate::model::collector::CollectorId;
+use crate::model::counters::{ErrorCount, GENERAL_ERRORS, Requests, ServerCounters};
+
+#[derive(Default)]
+pub struct Counters;
+
+impl Collector for Counters {
+    type Output = ServerCounters;
+    const ID: CollectorId = CollectorId::Counters;
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerCounters, Failure> {
+        #[derive(Deserialize)]
+        struct Row {
+            name: String,
+            #[serde(flatten)]
+            value: ErrorCount,
+        }
+        let server = poll.server()?;
+        let schema = &server.info.schema;
+        let names = || ServerError::VARIANTS.iter().map(<&str>::from).chain(GENERAL_ERRORS);
+        let mut counters = ServerCounters::default();
+        let mut sql =
+            "SELECT event AS name, value AS count, toInt64(0) AS last_seconds_ago, '' AS last_message \
+            FROM system.events WHERE event LIKE 'DiskS3%' OR event = 'ReplicatedDataLoss'"
+                .to_owned();
+        if schema.has_table("errors") {
+            counters.errors = names().map(|name| (name.to_string(), ErrorCount::default())).collect();
+            sql += &format!(
+                " UNION ALL SELECT name, value, toInt64(greatest(now() - {}, 0)), substring({}, 1, 600) \
+                 FROM system.errors WHERE name IN ({}) AND NOT {}",
+                schema.column_or("errors", "last_error_time", "toDateTime(0)"),
+                schema.column_or("errors", "last_error_message", "''"),
+                literals(names()),
+                schema.column_or("errors", "remote", "0"),
+            );
+        }
+        let mut events = BTreeMap::new();
+        for Row { name, value } in server.client.rows(&sql).await? {
+            match counters.errors.get_mut(&name) {
+                Some(error) => {
+                    *error = ErrorCount { last_message: error_text::gist(&value.last_message), ..value }
+                }
+                None => drop(events.insert(name, value.count)),
+            }
+        }
+        counters.data_loss_events = events.remove("ReplicatedDataLoss").unwrap_or(0);
+        for operation in ["Read", "Write"].into_iter().filter(|_| !events.is_empty()) {
+            let event = |name: &str| events.get(&format!("DiskS3{operation}{name}")).copied().unwrap_or(0);
+            let throttled = event("RequestsThrottling");
+            let failed = event("RequestsErrors").saturating_add(throttled);
+            let requests =
+                Requests { total: event("RequestsCount"), failed, throttled, micros: event("Microseconds") };
+            counters.store.insert(operation.to_lowercase(), requests);
+        }
+        Ok(counters)
+    }
+}

@@ -1,0 +1,130 @@
+//! The replicas of Replicated databases, which have a log of their own to fall behind.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::base::failure::{Cause, Failure};
+use crate::base::hash::hash;
+use crate::base::parse::{engine, lock_path};
+use crate::collect::collector::{Collector, PACED};
+use crate::collect::watch::{Connection, Poll};
+use crate::config::DEFAULT_ENSEMBLE;
+use crate::model::collector::CollectorId;
+use crate::model::ddl::DatabaseReplica;
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+use crate::sources::keeper::{Znode, Znodes};
+
+/// A database as its servers define it.
+#[derive(Clone, Default)]
+struct Defined {
+    name: String,
+    /// By replica name.
+    servers: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+pub struct Databases {
+    /// By ensemble and path. It outlives a server's absence, to say whose replica is inactive.
+    known: BTreeMap<(String, String), Defined>,
+}
+
+impl Collector for Databases {
+    type Output = Vec<DatabaseReplica>;
+    const ID: CollectorId = CollectorId::Databases;
+    const SAMPLED_TWICE: bool = false;
+
+    fn period(setup: &Setup, _: &str) -> Option<Duration> {
+        Some(setup.interval * 8)
+    }
+
+    fn deadline(_: &Setup) -> Duration {
+        PACED
+    }
+
+    fn trigger(snapshot: &Snapshot, _: &str) -> u64 {
+        hash(snapshot.servers().filter(|server| server.info().is_some()).count())
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<Self::Output, Failure> {
+        let mut servers = poll.servers()?;
+        servers.retain(|server| server.info.schema.has("databases", "engine_full"));
+        for server in &servers {
+            match self.learn_from(poll, server).await {
+                // That server's own collectors report it.
+                Err(failure) if failure.cause == Cause::Unreachable => {}
+                result => result?,
+            }
+        }
+        let snapshot = poll.watch.snapshot();
+        self.known.retain(|_, database| {
+            database.servers.retain(|_, server| snapshot.server.get(server).is_some());
+            !database.servers.is_empty()
+        });
+        let mut replicas = Vec::new();
+        for ((ensemble, path), database) in &self.known {
+            replicas.extend(read(&poll.znodes(ensemble), path, database).await?);
+        }
+        Ok(replicas)
+    }
+}
+
+impl Databases {
+    async fn learn_from(&mut self, poll: Poll<'_>, server: &Connection) -> Result<(), Failure> {
+        #[derive(Deserialize)]
+        struct Row {
+            name: String,
+            id: String,
+            engine_full: String,
+        }
+        let sql = "SELECT name, toString(uuid) AS id, engine_full FROM system.databases WHERE engine = 'Replicated'";
+        let rows: Vec<Row> = server.client.rows(sql).await?;
+        let snapshot = poll.watch.snapshot();
+        self.known.values_mut().for_each(|database| database.servers.retain(|_, name| *name != server.name));
+        for row in rows.iter().filter(|row| poll.setup.cluster.tables.allows_database(&row.name)) {
+            let lookup = |name: &str| match name {
+                "database" => Some(row.name.as_str()),
+                "uuid" => Some(row.id.as_str()),
+                name => server.info.macros.get(name).map(String::as_str),
+            };
+            let arguments = engine::arguments(&row.engine_full);
+            let expanded: Option<Vec<_>> =
+                arguments.iter().map(|it| engine::expand_macros(it, lookup)).collect();
+            let Some([path, shard, replica]) = expanded.as_deref() else { continue };
+            let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
+            let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
+            let ensemble = snapshot.ensemble_of(&server.name, zookeeper_name).to_owned();
+            let database = self.known.entry((ensemble, lock_path::normalized(path))).or_default();
+            database.name.clone_from(&row.name);
+            database.servers.insert(format!("{shard}|{replica}"), server.name.clone());
+        }
+        Ok(())
+    }
+}
+
+async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<DatabaseReplica>, Failure> {
+    let mut names = znodes.children(&format!("{path}/replicas")).await?;
+    let registered = names.len();
+    names.extend(database.servers.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>());
+    let mut paths = vec![format!("{path}/max_log_ptr"), format!("{path}/logs_to_keep")];
+    paths.extend(
+        names.iter().flat_map(|name| ["active", "log_ptr"].map(|it| format!("{path}/replicas/{name}/{it}"))),
+    );
+    let nodes = znodes.get(&paths).await?;
+    let counter = |index: usize| nodes.get(index)?.as_ref().and_then(Znode::counter);
+    let replica = |(index, name): (usize, String)| DatabaseReplica {
+        database: database.name.clone(),
+        server: database.servers.get(&name).cloned(),
+        name,
+        registered: index < registered,
+        active: nodes.get(2 + index * 2).is_some_and(Option::is_some),
+        // A new replica starts at 0, and takes a snapshot instead of the log.
+        entries_behind: counter(3 + index * 2)
+            .filter(|&at| at > 0)
+            .map_or(0, |at| counter(0).unwrap_or(0).saturating_sub(at)),
+        logs_to_keep: counter(1),
+    };
+    Ok(names.into_iter().enumerate().map(replica).collect())
+}

@@ -1,0 +1,17 @@
+//! The collectors that need one file each.
+
+pub mod broken_parts;
+pub mod counters;
+pub mod databases;
+pub mod ddl;
+pub mod discovery;
+pub mod members;
+pub mod mutations;
+pub mod origins;
+pub mod queue;
+pub mod replicas;
+pub mod server;
+pub mod sessions;
+pub mod settings;
+pub mod store_probe;
+pub mod topology;

@@ -1,0 +1,192 @@
+//! Whether a server answers, which server it is, and what it lets replwatch see.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::base::clock::{Moment, Now};
+use crate::base::failure::{Cause, Failure};
+use crate::base::parse::error_text::code;
+use crate::base::row::number;
+use crate::base::text::identifier;
+use crate::collect::collector::Collector;
+use crate::collect::watch::Poll;
+use crate::model::collector::CollectorId;
+use crate::model::server::ServerInfo;
+use crate::model::snapshot::Snapshot;
+use crate::sources::clickhouse::ClickHouse;
+
+/// Enough fresh connections to meet a second backend of a load balancer.
+const IDENTITY_PROBES: usize = 6;
+
+#[derive(Deserialize)]
+struct Pulse {
+    version: String,
+    host: String,
+    uuid: String,
+    #[serde(deserialize_with = "number")]
+    uptime: u64,
+    #[serde(deserialize_with = "number")]
+    now: i64,
+}
+
+#[derive(Default)]
+pub struct Server {
+    /// What changes only with a restart or an administrator's act, and when it was read.
+    details: Option<(Moment, Pulse, ServerInfo)>,
+}
+
+impl Collector for Server {
+    type Output = ServerInfo;
+    const ID: CollectorId = CollectorId::Server;
+
+    fn trigger(_: &Snapshot, _: &str) -> u64 {
+        0
+    }
+
+    fn gap(info: &ServerInfo) -> Option<Failure> {
+        info.gap()
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
+        let client = poll.client(&poll.address(poll.target)?)?;
+        if let Some((read_at, earlier, info)) = self.details.take() {
+            let pulse = pulse(&client, !earlier.uuid.is_empty()).await?;
+            let keeps_for =
+                if info.hidden_scopes.is_empty() { poll.setup.slow_interval() } else { poll.setup.interval };
+            let age = Moment::now().since(read_at);
+            let same_run =
+                pulse.is_from_same_server(&earlier) && pulse.uptime + 2 >= earlier.uptime + age.as_secs();
+            if same_run && age < keeps_for {
+                let current = pulse.update(info.clone());
+                self.details = Some((read_at, earlier, info));
+                return Ok(current);
+            }
+        }
+        let (read_at, pulse) = identify(&client).await?;
+        let mut info = pulse.update(read_details(&client, poll).await?);
+        info.started_unix = pulse.now.saturating_sub_unsigned(pulse.uptime);
+        // Both clocks tick in whole seconds, so the difference wavers.
+        let earlier = poll.watch.snapshot.borrow().server.remembered(poll.target).map(|it| it.started_unix);
+        info.started_unix =
+            earlier.filter(|it| it.abs_diff(info.started_unix) <= 1).unwrap_or(info.started_unix);
+        self.details = Some((read_at, pulse, info.clone()));
+        Ok(info)
+    }
+}
+
+impl Pulse {
+    fn is_from_same_server(&self, other: &Self) -> bool {
+        (&self.uuid, &self.host, &self.version) == (&other.uuid, &other.host, &other.version)
+    }
+
+    fn update(&self, info: ServerInfo) -> ServerInfo {
+        ServerInfo {
+            version: self.version.clone(),
+            uuid: self.uuid.clone(),
+            uptime_seconds: self.uptime,
+            clock_skew_seconds: self.now.saturating_sub(Now::read().unix_millis / 1000),
+            ..info
+        }
+    }
+}
+
+async fn pulse(client: &ClickHouse, has_uuid: bool) -> Result<Pulse, Failure> {
+    let uuid = if has_uuid { "toString(serverUUID())" } else { "''" };
+    let columns =
+        "version() AS version, hostName() AS host, uptime() AS uptime, toUnixTimestamp(now()) AS now";
+    client.row(&format!("SELECT {columns}, {uuid} AS uuid")).await
+}
+
+async fn identify(client: &ClickHouse) -> Result<(Moment, Pulse), Failure> {
+    let client = client.reconnecting();
+    let mut latest = match pulse(&client, true).await {
+        Err(failure) if failure.code == Some(code::UNKNOWN_FUNCTION) => pulse(&client, false).await?,
+        result => result?,
+    };
+    for _ in 1..IDENTITY_PROBES {
+        let next = pulse(&client, !latest.uuid.is_empty()).await?;
+        if !next.is_from_same_server(&latest) {
+            let advice = "a load balancer hides the sick replica, so list each server or use discovery";
+            return Err(Failure::new(Cause::LoadBalancer, format!("several servers answer here: {advice}")));
+        }
+        latest = next;
+    }
+    Ok((Moment::now(), latest))
+}
+
+async fn read_details(client: &ClickHouse, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
+    #[derive(Deserialize)]
+    struct Macro {
+        r#macro: String,
+        substitution: String,
+    }
+    let macros = client.rows::<Macro>("SELECT macro, substitution FROM system.macros").await?;
+    let schema = client.schema().await?;
+    let mut hidden_scopes = Vec::new();
+    let databases = poll.setup.cluster.tables.literal_databases();
+    for database in databases.map_or(vec![None], |names| names.into_iter().map(Some).collect()) {
+        let scope = database.as_deref().map_or("*.*".to_owned(), |name| format!("{}.*", identifier(name)));
+        if !may_see_tables(client, &scope, database.as_deref()).await? {
+            hidden_scopes.push(scope);
+        }
+    }
+    let macros = Arc::new(macros.into_iter().map(|row| (row.r#macro, row.substitution)).collect());
+    Ok(ServerInfo { macros, schema: Arc::new(schema), hidden_scopes, ..ServerInfo::default() })
+}
+
+/// Asks in the newest way that the server understands. The oldest servers have no grants.
+async fn may_see_tables(client: &ClickHouse, scope: &str, database: Option<&str>) -> Result<bool, Failure> {
+    #[derive(Deserialize)]
+    struct Role {
+        role_name: String,
+    }
+    let unknown_statement = |failure: &Failure| failure.code == Some(code::SYNTAX_ERROR);
+    match client.lines(&format!("CHECK GRANT SHOW TABLES ON {scope}")).await {
+        Err(failure) if unknown_statement(&failure) => {}
+        answer => return Ok(answer? == ["1"]),
+    }
+    let mut grants = match client.lines("SHOW GRANTS").await {
+        Err(failure) if unknown_statement(&failure) => return Ok(true),
+        grants => grants?,
+    };
+    for role in client.rows::<Role>("SELECT role_name FROM system.enabled_roles").await? {
+        grants.extend(client.lines(&format!("SHOW GRANTS FOR {}", identifier(&role.role_name))).await?);
+    }
+    Ok(grants_show_tables(&grants, database))
+}
+
+fn grants_show_tables(grants: &[String], database: Option<&str>) -> bool {
+    // Any privilege on a table lets its holder see it; these are the usual ones.
+    let implying = ["ALL", "SHOW", "SHOW TABLES", "SELECT"];
+    let scope_of = |line: &str, verb: &str| {
+        let (privileges, rest) = line.strip_prefix(verb)?.split_once(" ON ")?;
+        let scope = rest.split_once(" TO ").or_else(|| rest.split_once(" FROM "))?.0.replace('`', "");
+        let implies =
+            |privilege: &str| implying.contains(&privilege) && (verb, privilege) != ("REVOKE ", "SELECT");
+        privileges.split(", ").any(implies).then_some(scope)
+    };
+    let is_ours =
+        |scope: &str| database.is_some_and(|name| scope.split_once('.').is_some_and(|it| it.0 == name));
+    let mut granted = grants.iter().filter_map(|line| scope_of(line, "GRANT "));
+    let mut revoked = grants.iter().filter_map(|line| scope_of(line, "REVOKE "));
+    granted.any(|scope| scope == "*.*" || (is_ours(&scope) && scope.ends_with(".*")))
+        && !revoked.any(|scope| is_ours(&scope) || (database.is_none() && !scope.starts_with("system.")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::grants_show_tables;
+
+    #[test]
+    fn grants_as_older_servers_print_them() {
+        let shows = |text: &str, database| {
+            grants_show_tables(&text.lines().map(String::from).collect::<Vec<_>>(), database)
+        };
+        assert!(shows("GRANT SHOW, dictGet ON *.* TO u", None));
+        assert!(!shows("GRANT SELECT ON system.* TO u", None));
+        assert!(shows("GRANT SHOW TABLES ON `a b`.* TO u", Some("a b")));
+        assert!(!shows("GRANT SHOW TABLES ON d.t TO u", Some("d")));
+        assert!(!shows("GRANT SHOW TABLES ON *.* TO u\nREVOKE SHOW TABLES ON d.* FROM u", None));
+    }
+}

@@ -1,0 +1,191 @@
+//! What servers have: parts in every state, work in flight, and the objects that their directories refer to.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use super::inventory::{Host, HostedReplica};
+use crate::base::failure::{Cause, Failure};
+use crate::base::hash::hash;
+use crate::base::parse::lock_path::{object_id, object_tail};
+use crate::base::parse::part_name;
+use crate::base::row::{flag, number};
+use crate::base::text::{literal, literals};
+
+/// How a replica has a part. Where there are several ways, the first counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub enum Hold {
+    Active,
+    Merging,
+    Moving,
+    Fetching,
+    Committing,
+    Outdated,
+    Deleting,
+    Detached,
+    Queued,
+}
+
+impl Hold {
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Active => "the part is active",
+            Self::Merging => "a merge or mutation is writing the part",
+            Self::Moving => "the part is being moved",
+            Self::Fetching => "the part is being fetched",
+            Self::Committing => "the part is being committed",
+            Self::Outdated => "the part is outdated, and not deleted yet",
+            Self::Deleting => "the part is being deleted",
+            Self::Detached => "the part is detached",
+            Self::Queued => "the part is in the holder's queue",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub hold: Hold,
+    /// Active, with rows, on a remote disk: it needs a lock if its objects are shared.
+    pub needs_lock: bool,
+    pub bytes: Option<u64>,
+    pub work_bytes: Option<u64>,
+}
+
+/// One replica's parts, by the hash of their names, which keeps a huge table small.
+#[derive(Debug, Default)]
+pub struct Parts {
+    parts: HashMap<u64, Part>,
+    /// Its server's uptime, if the replica is there and writable.
+    pub writable_for_seconds: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Row {
+    part: String,
+    /// Null for the row that says that the replica is writable.
+    hold: Option<Hold>,
+    #[serde(deserialize_with = "flag")]
+    needs_lock: bool,
+    #[serde(deserialize_with = "number")]
+    bytes: u64,
+}
+
+impl Parts {
+    pub fn get(&self, part: &str) -> Option<Part> {
+        self.parts.get(&hash(part)).copied()
+    }
+
+    /// With `only`, just those parts, but wherever they are. Without, all that `system.parts` has.
+    pub async fn read(
+        host: &Host,
+        replica: &HostedReplica,
+        only: Option<&HashSet<String>>,
+    ) -> Result<Self, Failure> {
+        let mut found = Self::default();
+        let visit = |row: Row| {
+            match row.hold {
+                None => found.writable_for_seconds = Some(row.bytes),
+                Some(hold) => {
+                    let names = part_name::originals(&row.part).take(if hold == Hold::Detached {
+                        usize::MAX
+                    } else {
+                        1
+                    });
+                    names
+                        .filter(|name| only.is_none_or(|it| it.contains(*name)))
+                        .for_each(|name| found.add(name, hold, &row));
+                }
+            }
+            Ok(())
+        };
+        host.connection.client.scan(&query(host, replica, only.is_some()), visit).await?;
+        Ok(found)
+    }
+
+    fn add(&mut self, name: &str, hold: Hold, row: &Row) {
+        let part = self.parts.entry(hash(name)).or_insert(Part {
+            hold,
+            needs_lock: false,
+            bytes: None,
+            work_bytes: None,
+        });
+        part.hold = part.hold.min(hold);
+        part.needs_lock |= row.needs_lock;
+        match hold {
+            Hold::Merging | Hold::Moving | Hold::Fetching => part.work_bytes = Some(row.bytes),
+            Hold::Active | Hold::Outdated => part.bytes = Some(row.bytes),
+            _ => {}
+        }
+    }
+}
+
+fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
+    let of_table =
+        format!("WHERE database = {} AND table = {}", literal(&replica.database), literal(&replica.table));
+    // Parts that are being deleted show only if `_state` is selected.
+    let mut sql = format!(
+        "SELECT name AS part, toNullable(multiIf(active, 'Active', _state = 'Outdated', 'Outdated', \
+         _state LIKE 'Delet%', 'Deleting', 'Committing')) AS hold, \
+         active AND rows > 0 AND disk_name IN ({}) AS needs_lock, bytes_on_disk AS bytes FROM system.parts {of_table} \
+         UNION ALL SELECT '', NULL, 0, toUInt64(uptime()) FROM system.replicas {of_table} AND NOT is_readonly",
+        literals(host.settings.remote_disks.iter().map(String::as_str).chain([""])),
+    );
+    let elsewhere = [
+        ("merges", "result_part_name", "Merging", "bytes_read_uncompressed + bytes_written_uncompressed"),
+        // A move shows no progress but its running time.
+        ("moves", "part_name", "Moving", "elapsed"),
+        ("replicated_fetches", "result_part_name", "Fetching", "bytes_read_compressed"),
+        ("detached_parts", "name", "Detached", "0"),
+        ("replication_queue", "new_part_name", "Queued", "0"),
+    ];
+    for (table, name, hold, bytes) in elsewhere {
+        if everywhere && host.connection.info.schema.has_table(table) {
+            sql += &format!(
+                " UNION ALL SELECT {name}, '{hold}', 0, toUInt64({bytes}) FROM system.{table} {of_table}"
+            );
+        }
+    }
+    sql
+}
+
+/// The directories on one server that refer to the objects in question, by the tail of the object id.
+#[derive(Debug, Default)]
+pub struct References(HashMap<String, Vec<String>>);
+
+impl References {
+    pub fn directories(&self, object_id: &str) -> &[String] {
+        self.0.get(object_tail(object_id)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The server walks every remote disk for this whatever the filter, so a scan asks once.
+    pub async fn read(host: &Host, tails: &HashSet<String>) -> Result<Self, Failure> {
+        if !host.connection.info.schema.has_table("remote_data_paths") {
+            return Err(Failure::new(Cause::NotFound, "this server has no system.remote_data_paths"));
+        }
+        let mut result = Self::walk(host, tails).await;
+        // The walk can trip over a directory that is renamed under it.
+        if result.as_ref().is_err_and(|failure| failure.cause == Cause::Other) {
+            result = Self::walk(host, tails).await;
+        }
+        result.map_err(|failure| failure.context("system.remote_data_paths"))
+    }
+
+    async fn walk(host: &Host, tails: &HashSet<String>) -> Result<Self, Failure> {
+        #[derive(Deserialize)]
+        struct Row {
+            local_path: String,
+            remote_path: String,
+        }
+        let mut found = Self::default();
+        let visit = |row: Row| {
+            if let Some(tail) = tails.get(object_tail(&object_id(&row.remote_path))) {
+                let directory = row.local_path.trim_end_matches("/checksums.txt").to_owned();
+                found.0.entry(tail.clone()).or_default().push(directory);
+            }
+            Ok(())
+        };
+        let sql = "SELECT local_path, remote_path FROM system.remote_data_paths WHERE endsWith(local_path, '/checksums.txt')";
+        host.connection.client.scan(sql, visit).await?;
+        Ok(found)
+    }
+}

@@ -1,0 +1,81 @@
+//! The zero-copy lock audit.
+//!
+//! A wrong "stale" gets a lock deleted, so the order of the reads matters more than their number:
+//!
+//! 1. `inventory`: which tables use which lock subtrees.
+//! 2. `first_reading`: each subtree in turn. A lock whose holder has the part is counted and forgotten.
+//! 3. `second_reading`: for the rest, the parts again, the servers' object references, the locks again, and
+//!    the parts once more. A lock that outlasts all of that was not caught in the middle of anything.
+//! 4. `verdict`: pure functions of what was read.
+
+mod first_reading;
+mod holdings;
+mod inventory;
+
+mod second_reading;
+mod verdict;
+
+use std::time::Duration;
+
+use self::inventory::{HostedReplica, Inventory};
+use super::collector::{Collector, PACED};
+use super::watch::Poll;
+use crate::base::clock::Moment;
+use crate::base::failure::Failure;
+use crate::base::limits;
+use crate::model::collector::CollectorId;
+pub use crate::model::locks::{ExclusiveLock, Lock, LockScan, LockVerdict, SharedPart, TableLocks};
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+
+#[derive(Default)]
+pub struct LockAudit;
+
+impl Collector for LockAudit {
+    type Output = LockScan;
+    const ID: CollectorId = CollectorId::Locks;
+
+    fn period(setup: &Setup, _: &str) -> Option<Duration> {
+        Some(setup.cluster.zero_copy.interval)
+    }
+
+    fn deadline(_: &Setup) -> Duration {
+        PACED
+    }
+
+    /// A scan is withdrawn as soon as the ensemble cannot be read, and made again once it can.
+    fn trigger(snapshot: &Snapshot, ensemble: &str) -> u64 {
+        snapshot.znodes.current(ensemble).is_some().into()
+    }
+
+    fn gap(scan: &LockScan) -> Option<Failure> {
+        scan.gap.clone()
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<LockScan, Failure> {
+        poll.servers()?;
+        let znodes = poll.znodes(poll.target);
+        let inventory = Inventory::read(poll, &znodes).await?;
+        let (mut readings, mut room) = (Vec::new(), limits::DOUBTFUL_LOCKS);
+        poll.watch.progress.set_length(inventory.subtrees.len() as u64);
+        for (index, subtree) in inventory.subtrees.iter().enumerate() {
+            poll.watch.progress.set_position(index as u64);
+            let in_focus =
+                |(_, replica): (_, &HostedReplica)| poll.watch.is_in_focus(&replica.database, &replica.table);
+            if !poll.watch.is_in_focus("", &subtree.shared_id) && !subtree.replicas().any(in_focus) {
+                continue;
+            }
+            let reading = first_reading::read(poll, &znodes, &inventory, subtree, room).await?;
+            room = room.saturating_sub(reading.partless.len());
+            readings.push(reading);
+        }
+        poll.watch.progress.set_message("locks: reading the suspects again");
+        let (mut tables, unread) = second_reading::read(poll, &znodes, &inventory, readings).await?;
+        tables.extend(inventory.tables_without_locks());
+        let filter = &poll.setup.cluster.tables;
+        tables.retain(|it| it.database.is_empty() || filter.allows(&it.database, &it.table));
+        tables.sort_by(|a, b| a.labels().cmp(&b.labels()));
+        let read_everything = inventory.unread_servers.is_empty();
+        Ok(LockScan { at: Moment::now(), tables, read_everything, gap: inventory.gap.or(unread) })
+    }
+}

@@ -1,0 +1,13 @@
+//! Fills the snapshot: the collectors, the audits that join several sources, and what runs them.
+
+mod collector;
+mod collectors;
+pub mod evidence;
+pub mod job;
+mod locks;
+mod objects;
+pub mod registry;
+pub mod sample;
+pub mod scheduler;
+pub mod watch;
+mod znodes;

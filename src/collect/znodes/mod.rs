@@ -1,0 +1,79 @@
+//! Each registered replica's `is_lost`, `is_active` and log pointer.
+//!
+//! A table whose replicas are all seen to be writable is only swept, slowly. The others are read at each
+//! interval, nearest to loss first, as far as the budget goes.
+
+mod agenda;
+mod allowance;
+mod read;
+mod round;
+
+use std::time::Duration;
+
+use self::agenda::Agenda;
+use self::allowance::{Sweep, allowance};
+use self::round::Round;
+use super::collector::{Collector, PACED};
+use super::watch::Poll;
+use crate::base::clock::Moment;
+use crate::base::failure::Failure;
+use crate::model::collector::CollectorId;
+use crate::model::setup::Setup;
+use crate::model::znodes::EnsembleZnodes;
+
+#[derive(Default)]
+pub struct ReplicaFlags {
+    sweep: Sweep,
+    data_loss_events: Option<u64>,
+    /// Sweeps before this moment are out of date.
+    resweep_before: Moment,
+}
+
+impl Collector for ReplicaFlags {
+    type Output = EnsembleZnodes;
+    const ID: CollectorId = CollectorId::Znodes;
+
+    fn deadline(_: &Setup) -> Duration {
+        PACED
+    }
+
+    fn gap(read: &EnsembleZnodes) -> Option<Failure> {
+        read.gap()
+    }
+
+    async fn collect(&mut self, poll: Poll<'_>) -> Result<EnsembleZnodes, Failure> {
+        let Agenda { known, troubled, due, any_healthy_path, tables } = self.agenda(poll);
+        let mut round = Round::new(poll, known);
+        round.read_troubled(&troubled, allowance(poll.setup, &troubled, tables as f64)).await?;
+
+        // The sweep has a share of its own, so that trouble in one shard hides none in another.
+        let before = round.spent();
+        round.read_all(&due).await?;
+        self.sweep.pay(due.len(), round.spent() - before);
+
+        // With nothing due, one read still shows that the ensemble answers.
+        if round.spent() == 0.0
+            && let Some(path) = any_healthy_path
+        {
+            round.znodes.children(&format!("{path}/replicas")).await?;
+        }
+        Ok(round.known)
+    }
+}
+
+impl ReplicaFlags {
+    fn agenda(&mut self, poll: Poll<'_>) -> Agenda {
+        let snapshot = poll.watch.snapshot();
+        let events =
+            snapshot.counters.each_current().fold(0u64, |sum, it| sum.saturating_add(it.2.data_loss_events));
+        // The event does not say which table lost a part.
+        if self.data_loss_events.replace(events).is_some_and(|earlier| events > earlier) {
+            self.resweep_before = Moment::now();
+        }
+        let mut view = poll.watch.view(&snapshot);
+        view.tables.retain(|table| poll.watch.is_in_focus(table.database, table.name));
+        Agenda::new(&view, poll.target, self.resweep_before, |tables| {
+            self.sweep.earn(poll.setup, tables as f64)
+        })
+    }
+}

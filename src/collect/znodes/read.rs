@@ -1,0 +1,124 @@
+//! Reads a batch of tables' znodes, in as few round trips as their dependencies allow.
+
+use std::collections::HashMap;
+
+use super::agenda::Request;
+use crate::base::clock::Moment;
+use crate::base::failure::Failure;
+use crate::model::replica::ReplicaStatus;
+use crate::model::znodes::{ReplicaZnodes, Swept, TableZnodes};
+use crate::sources::keeper::{Znode, Znodes};
+
+type Nodes = HashMap<String, Znode>;
+
+pub async fn tables(znodes: &Znodes, requests: &[Request]) -> Result<Vec<TableZnodes>, Failure> {
+    let directories: Vec<String> = requests.iter().map(|it| format!("{}/replicas", it.path)).collect();
+    let registered = znodes.list(&directories).await?;
+    let mut paths = Vec::new();
+    for (request, names) in requests.iter().zip(&registered) {
+        paths.extend(paths_of(request, names));
+    }
+    let found = znodes.get(&paths).await?;
+    let nodes: Nodes = paths.into_iter().zip(found).filter_map(|(path, node)| Some((path, node?))).collect();
+    let mut tables = Vec::new();
+    for (request, names) in requests.iter().zip(&registered) {
+        let mut table = assemble(request, names, &nodes);
+        complete(znodes, request, &mut table).await?;
+        tables.push(table);
+    }
+    Ok(tables)
+}
+
+fn known<'a>(request: &'a Request, name: &str) -> (ReplicaStatus, Option<&'a String>) {
+    let found = request.replicas.iter().find(|(known, ..)| known == name);
+    found.map_or((ReplicaStatus::Unknown, None), |(_, status, server)| (*status, server.as_ref()))
+}
+
+fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
+    let (table, mut paths) = (&request.path, Vec::new());
+    if request.sweep && !registered.is_empty() {
+        paths.extend(["metadata", "lost_part_count", "log"].map(|node| format!("{table}/{node}")));
+    }
+    for name in registered {
+        // A writable replica is active, which saves a read.
+        let unproven = known(request, name).0 != ReplicaStatus::Writable;
+        let wanted = [
+            ("is_lost", true),
+            ("log_pointer", true),
+            ("is_active", unproven),
+            ("metadata_version", request.sweep),
+        ];
+        paths.extend(
+            wanted.iter().filter(|it| it.1).map(|(node, _)| format!("{table}/replicas/{name}/{node}")),
+        );
+    }
+    paths
+}
+
+fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZnodes {
+    let node = |path: &str| nodes.get(&format!("{}/{path}", request.path));
+    let earlier = request.earlier.as_deref();
+    let unregistered =
+        request.replicas.iter().map(|(name, ..)| name).filter(|name| !registered.contains(name));
+    let replica = |name: &String| {
+        let own = |leaf: &str| node(&format!("replicas/{name}/{leaf}"));
+        let before = earlier.and_then(|table| table.replicas.iter().find(|it| it.name == *name));
+        let ((status, server), registered) = (known(request, name), registered.contains(name));
+        let missed = status == ReplicaStatus::Writable && !registered;
+        ReplicaZnodes {
+            name: name.clone(),
+            status,
+            server: server.cloned(),
+            registered,
+            is_active: registered && (status == ReplicaStatus::Writable || own("is_active").is_some()),
+            is_lost: own("is_lost").is_some_and(|flag| flag.value == "1"),
+            is_lost_version: own("is_lost").map_or(0, |flag| flag.version),
+            being_dropped: false,
+            log_pointer: own("log_pointer").filter(|it| !it.value.is_empty()).and_then(Znode::counter),
+            metadata_version: match request.sweep {
+                true => own("metadata_version").and_then(Znode::counter),
+                false => before.and_then(|it| it.metadata_version),
+            },
+            misses: if missed { before.map_or(0, |it| it.misses).saturating_add(1) } else { 0 },
+        }
+    };
+    let mut replicas = Vec::with_capacity(registered.len());
+    replicas.extend(registered.iter().chain(unregistered).map(replica));
+    let swept = || Swept {
+        at: Moment::now(),
+        lost_parts: node("lost_part_count").and_then(Znode::counter).unwrap_or(0),
+        lost_parts_changed_unix_millis: node("lost_part_count").map_or(0, |it| it.modified_unix_millis),
+        metadata_version: node("metadata").and_then(|it| it.version.try_into().ok()),
+        log_entries: node("log").map_or(0, |log| log.children),
+    };
+    TableZnodes {
+        database: request.database.clone(),
+        table: request.table.clone(),
+        read_at: Moment::now(),
+        log_moved_unix: request.log_moved_unix,
+        next_log_index: replicas.iter().filter(|it| it.is_active).filter_map(|it| it.log_pointer).max(),
+        replicas,
+        swept: earlier.filter(|_| !request.sweep).map_or_else(swept, |table| table.swept.clone()),
+    }
+}
+
+/// The reads that only some tables need.
+async fn complete(znodes: &Znodes, request: &Request, table: &mut TableZnodes) -> Result<(), Failure> {
+    // Dropping a replica sets the flag and then deletes `host`.
+    for replica in table.replicas.iter_mut().filter(|it| it.is_lost && it.status != ReplicaStatus::Writable) {
+        let host = format!("{}/replicas/{}/host", request.path, replica.name);
+        replica.being_dropped = znodes.get(&[host]).await?.iter().all(Option::is_none);
+    }
+    if table.next_log_index.is_some() || !table.replicas.iter().any(|it| it.registered) {
+        return Ok(());
+    }
+    // With no active replica the log stands still, so it is listed once.
+    let idle = request.earlier.as_ref().filter(|it| it.replicas.iter().all(|replica| !replica.is_active));
+    table.next_log_index = idle.and_then(|it| it.next_log_index);
+    if table.next_log_index.is_none() {
+        let entries = znodes.children(&format!("{}/log", request.path)).await?;
+        let last = entries.iter().filter_map(|name| name.strip_prefix("log-")?.parse::<u64>().ok()).max();
+        table.next_log_index = Some(last.map_or(0, |index| index.saturating_add(1)));
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! A condition is a fact about one subject, or the fact that something about it is not known.
+
+use std::borrow::Cow;
+
+use super::subject::Subject;
+use crate::base::text::printable;
+use crate::model::cause::{FaultCause, UnknownReason};
+
+/// What a check looks for. Each has one rule, which makes an alert of its faults.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr, strum::VariantArray,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum Kind {
+    Blind,
+    NodeUnreachable,
+    ClusterUnreachable,
+    KeeperUnavailable,
+    KeeperDegraded,
+    ReadOnly,
+    Inactive,
+    NoActiveReplica,
+    NearlyLost,
+    Lost,
+    LastGood,
+    AllLost,
+    Lagging,
+    Backlog,
+    QueueStuck,
+    NoLeader,
+    ReplicationErrors,
+    StaleLocks,
+    MissingLocks,
+    ZeroCopyDisabled,
+    MergeLockStuck,
+    StoreErrors,
+    StoreUnavailable,
+    StoreDegraded,
+    ObjectsMissing,
+    ObjectsOrphaned,
+    BucketUnversioned,
+    PartsLost,
+    BrokenParts,
+    MutationStuck,
+    LogPinned,
+    MetadataMismatch,
+    SplitBrain,
+    DdlStuck,
+    DatabaseReplica,
+}
+
+#[derive(Clone, Debug)]
+pub struct Condition<'a> {
+    pub kind: Kind,
+    pub subject: Subject<'a>,
+    pub grade: Grade,
+}
+
+#[derive(Clone, Debug)]
+pub enum Grade {
+    Fault(Fact),
+    /// Not healthy, but short of its rule's threshold or mending by itself. It pages nobody.
+    Minor(Fact),
+    Unknown(UnknownReason),
+}
+
+#[derive(Clone, Debug)]
+pub struct Fact {
+    pub cause: Option<FaultCause>,
+    /// Whole sentences, on one line.
+    pub statement: String,
+}
+
+impl Kind {
+    /// It is about cost or precaution, and says nothing of whether replication works.
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::ObjectsOrphaned | Self::BucketUnversioned)
+    }
+}
+
+impl Condition<'_> {
+    pub fn is_fault(&self) -> bool {
+        matches!(self.grade, Grade::Fault(_))
+    }
+
+    pub fn fact(&self) -> Option<&Fact> {
+        if let Grade::Fault(fact) | Grade::Minor(fact) = &self.grade { Some(fact) } else { None }
+    }
+
+    pub fn cause(&self) -> Option<FaultCause> {
+        self.fact()?.cause
+    }
+
+    pub fn unknown_because(&self) -> Option<UnknownReason> {
+        if let Grade::Unknown(reason) = self.grade { Some(reason) } else { None }
+    }
+
+    pub fn statement(&self) -> Cow<'_, str> {
+        match &self.grade {
+            Grade::Fault(fact) | Grade::Minor(fact) => Cow::from(&fact.statement),
+            Grade::Unknown(reason) => {
+                Cow::from(printable(&unknown_statement(*reason, self.kind, &self.subject)))
+            }
+        }
+    }
+}
+
+fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -> String {
+    let question = <&str>::from(kind).replace('_', " ");
+    match reason {
+        UnknownReason::NotRead => format!("The present state of {subject} has not been read."),
+        UnknownReason::MayBeLoading => {
+            format!("{subject} has been read-only since its server started. It may still be loading.")
+        }
+        UnknownReason::TooFewReadings => {
+            format!("There are too few readings of {subject} to rule this out: {question}.")
+        }
+        UnknownReason::ClocksDiffer => {
+            format!("The servers' clocks differ too much to rule this out for {subject}: {question}.")
+        }
+        UnknownReason::MayBeDropped => {
+            format!("No replica of {subject} is active. It may have been renamed and dropped.")
+        }
+        UnknownReason::JustRestarted => {
+            "An ON CLUSTER task is old, but a server that has just started may still be working it off."
+                .to_owned()
+        }
+        UnknownReason::LogNeverRead => {
+            format!("{subject} has not read the log yet, so its delay is unknown.")
+        }
+        UnknownReason::NotWatched => {
+            format!("{subject} is on no watched server, so only its znodes are seen.")
+        }
+        UnknownReason::NotShown => {
+            format!("Nothing that can be read rules this out for {subject}: {question}.")
+        }
+        UnknownReason::NotScanned => format!("The latest scan could not cover {subject}."),
+        UnknownReason::LockInDoubt => {
+            format!("{subject} holds a zero-copy lock that no part explains yet. `replwatch locks` says why.")
+        }
+        UnknownReason::QuietSoFar => {
+            format!(
+                "{subject} has had errors, and has not been watched for long enough to say that they are over."
+            )
+        }
+        UnknownReason::NothingStored => {
+            format!("The prefix of {subject} matches no object, so none is checked.")
+        }
+    }
+}

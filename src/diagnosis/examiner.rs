@@ -1,0 +1,154 @@
+//! What a check works with and answers, and the record of the answers.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::condition::{Condition, Fact, Grade, Kind};
+use super::history::History;
+use super::subject::Subject;
+use crate::base::labels::{CLUSTER, Labels, identity};
+use crate::base::text::printable;
+use crate::config::Threshold;
+use crate::model::cause::{FaultCause, UnknownReason};
+use crate::model::view::{Replica, View};
+
+/// Where a minor condition becomes a fault. The rules supply it, from the configuration.
+pub trait Thresholds {
+    fn threshold(&self, kind: Kind, table: Option<(&str, &str)>) -> Option<Threshold>;
+}
+
+/// `Ok(None)` is *checked and right*. The error is *unknown*, so that `?` gives the honest answer.
+pub type Outcome = Result<Option<Grade>, UnknownReason>;
+
+pub const RIGHT: Outcome = Ok(None);
+
+pub fn fault(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
+    Ok(Some(Grade::Fault(Fact { cause: cause.into(), statement: printable(&statement) })))
+}
+
+pub fn minor(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
+    Ok(Some(Grade::Minor(Fact { cause: cause.into(), statement: printable(&statement) })))
+}
+
+/// Turns a value that is absent into the reason why.
+pub trait OrUnknown<T> {
+    fn or_not_read(self) -> Result<T, UnknownReason>;
+    /// For what a trend tells.
+    fn or_too_early(self) -> Result<T, UnknownReason>;
+    /// For what only the replica's own server tells.
+    fn or_unread_on(self, replica: &Replica<'_>) -> Result<T, UnknownReason>;
+}
+
+impl<T> OrUnknown<T> for Option<T> {
+    fn or_not_read(self) -> Result<T, UnknownReason> {
+        self.ok_or(UnknownReason::NotRead)
+    }
+
+    fn or_too_early(self) -> Result<T, UnknownReason> {
+        self.ok_or(UnknownReason::TooFewReadings)
+    }
+
+    fn or_unread_on(self, replica: &Replica<'_>) -> Result<T, UnknownReason> {
+        self.ok_or(if replica.server.is_some() { UnknownReason::NotRead } else { UnknownReason::NotWatched })
+    }
+}
+
+pub struct Context<'a> {
+    pub view: &'a View<'a>,
+    pub history: &'a History,
+    pub subject: Subject<'a>,
+    kind: Kind,
+    thresholds: &'a dyn Thresholds,
+}
+
+impl Context<'_> {
+    fn threshold(&self) -> Option<Threshold> {
+        self.thresholds.threshold(self.kind, self.subject.table_name())
+    }
+
+    /// The configuration has checked that a threshold is of its rule's kind.
+    pub fn threshold_duration(&self) -> Duration {
+        if let Some(Threshold::Duration(duration)) = self.threshold() { duration } else { Duration::ZERO }
+    }
+
+    pub fn threshold_number(&self) -> f64 {
+        if let Some(Threshold::Number(number)) = self.threshold() { number } else { 0.0 }
+    }
+
+    /// For an age that a server tells by its own clock, from another's stamp. Within `clock_lead` of the threshold,
+    /// it is unknown.
+    pub fn is_too_old(
+        &self,
+        age: Duration,
+        clock_lead: impl FnOnce() -> Duration,
+    ) -> Result<bool, UnknownReason> {
+        let threshold = self.threshold_duration();
+        match age > threshold {
+            true if age.saturating_sub(clock_lead()) <= threshold => Err(UnknownReason::ClocksDiffer),
+            is_too_old => Ok(is_too_old),
+        }
+    }
+
+    pub fn intervals(&self, count: u32) -> Duration {
+        self.view.setup.interval * count
+    }
+}
+
+/// The subjects that were not found free of a fault.
+#[derive(Default)]
+pub struct Unsettled {
+    /// Those with a fault, or unknown.
+    open: HashSet<u64>,
+    /// Kinds whose subjects come from a reading that is missing.
+    unlisted_kinds: HashSet<Kind>,
+    /// The subjects of those kinds that were checked all the same.
+    cleared: HashSet<u64>,
+}
+
+impl Unsettled {
+    pub fn contains(&self, kind: Kind, labels: &Labels) -> bool {
+        let id = identity(kind, labels.iter().filter(|(name, _)| *name != CLUSTER));
+        self.open.contains(&id) || (self.unlisted_kinds.contains(&kind) && !self.cleared.contains(&id))
+    }
+}
+
+pub struct Examiner<'e, 'a> {
+    pub view: &'e View<'a>,
+    pub history: &'e History,
+    thresholds: &'e dyn Thresholds,
+    conditions: Vec<Condition<'a>>,
+    unsettled: Unsettled,
+}
+
+impl<'e, 'a> Examiner<'e, 'a> {
+    pub fn new(view: &'e View<'a>, history: &'e History, thresholds: &'e dyn Thresholds) -> Self {
+        Self { view, history, thresholds, conditions: Vec::new(), unsettled: Unsettled::default() }
+    }
+
+    pub fn check(&mut self, kind: Kind, subject: Subject<'a>, check: impl FnOnce(&Context<'_>) -> Outcome) {
+        let context =
+            Context { view: self.view, history: self.history, subject, kind, thresholds: self.thresholds };
+        let grade = check(&context).unwrap_or_else(|reason| Some(Grade::Unknown(reason)));
+        if matches!(grade, Some(Grade::Fault(_) | Grade::Unknown(_))) {
+            self.unsettled.open.insert(identity(kind, subject.labels()));
+        } else if self.unsettled.unlisted_kinds.contains(&kind) {
+            self.unsettled.cleared.insert(identity(kind, subject.labels()));
+        }
+        let Some(grade) = grade else { return };
+        // One reason leaves many checks of a subject unknown, and is recorded once.
+        let mut so_far = self.conditions.iter().rev().take_while(|earlier| earlier.subject == subject);
+        if !matches!(grade, Grade::Unknown(reason) if so_far.any(|earlier| earlier.unknown_because() == Some(reason)))
+        {
+            self.conditions.push(Condition { kind, subject, grade });
+        }
+    }
+
+    /// For a kind whose subjects cannot all be listed: only those that are checked after this can be cleared.
+    pub fn others_are_unknown(&mut self, kind: Kind) {
+        self.unsettled.unlisted_kinds.insert(kind);
+    }
+
+    pub fn finish(self) -> (Vec<Condition<'a>>, Unsettled) {
+        (self.conditions, self.unsettled)
+    }
+}

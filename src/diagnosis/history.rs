@@ -1,0 +1,172 @@
+//! The little that checks need from earlier snapshots: how values move, and since when things are as they are.
+//!
+//! Only what is out of the ordinary is tracked, and each trend keeps a fixed number of points.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::trend::Trend;
+use crate::base::clock::Moment;
+use crate::base::hash::hash;
+use crate::model::replica::ReplicaStatus;
+use crate::model::view::{Replica, Server, Table, View};
+
+/// What is tracked. Replicas are named by `Table::path` and their own name.
+#[derive(Clone, Copy, Hash)]
+pub enum Key<'a> {
+    QueueEntries(&'a str, &'a str),
+    Delay(&'a str, &'a str),
+    OldestEntry(&'a str, &'a str),
+    WorkBytes(&'a str, &'a str),
+    MutationPartsLeft(&'a str, &'a str),
+    BrokenParts(&'a str, &'a str),
+    /// Server and error name.
+    Errors(&'a str, &'a str),
+    /// Server and operation.
+    StoreRequests(&'a str, &'a str),
+    StoreFailures(&'a str, &'a str),
+    StoreThrottled(&'a str, &'a str),
+    /// Path and `czxid`.
+    ExclusiveLock(&'a str, i64),
+}
+
+#[derive(Clone, Default)]
+pub struct History {
+    trends: HashMap<u64, Trend>,
+    /// When each suspect lock, by path and `czxid`, was first judged so.
+    suspects: HashMap<u64, Moment>,
+    /// The server start during which each replica was last seen writable.
+    writable_in_run: HashMap<u64, i64>,
+    /// By server. A table that it did not list then had no broken part.
+    broken_parts_read_at: HashMap<String, Moment>,
+    now: Moment,
+    interval: Duration,
+}
+
+impl History {
+    pub fn trend(&self, key: Key<'_>) -> Option<&Trend> {
+        self.trends.get(&hash(key))
+    }
+
+    pub fn suspect_since(&self, lock_path: &str, czxid: i64) -> Option<Moment> {
+        self.suspects.get(&hash((lock_path, czxid))).copied()
+    }
+
+    /// Whether the replica has been writable since its server started, and so is no longer loading.
+    pub fn has_started(&self, table: &Table<'_>, replica: &Replica<'_>) -> bool {
+        let run = replica.server.and_then(Server::info).map(|info| info.started_unix);
+        run.is_some() && self.writable_in_run.get(&hash((table.path, replica.name))).copied() == run
+    }
+
+    /// Folding the same readings again changes nothing.
+    pub fn fold(&mut self, view: &View<'_>) {
+        (self.now, self.interval) = (view.now.moment, view.setup.interval);
+        let mut writable_in_run = HashMap::with_capacity(self.writable_in_run.len());
+        for table in &view.tables {
+            for replica in &table.replicas {
+                let key = hash((table.path, replica.name));
+                let info = replica
+                    .server
+                    .and_then(Server::info)
+                    .filter(|_| replica.status == ReplicaStatus::Writable);
+                let run = info.map(|info| info.started_unix).or(self.writable_in_run.get(&key).copied());
+                writable_in_run.extend(run.map(|run| (key, run)));
+                self.fold_replica(view, table, replica);
+            }
+        }
+        self.writable_in_run = writable_in_run;
+        view.servers.iter().for_each(|&server| self.fold_counters(view, server));
+        self.fold_broken_parts(view);
+        self.fold_locks(view);
+        // A trend outlasts a failed poll or two, and no more.
+        let (now, patience) = (self.now, self.interval * 4);
+        self.trends.retain(|_, trend| now.since(trend.seen_at) <= patience);
+    }
+
+    fn track(&mut self, key: Key<'_>, at: Option<Moment>, value: f64) {
+        let Some(at) = at else { return };
+        let trend = self.trends.entry(hash(key)).or_insert_with(|| Trend::new(at, value, self.interval));
+        trend.seen_at = self.now;
+        trend.add(at, value);
+    }
+
+    /// A counter that falls was reset by a restart, and starts a new trend.
+    fn track_counter(&mut self, key: Key<'_>, at: Option<Moment>, count: u64) {
+        if self.trend(key).is_some_and(|trend| (count as f64) < trend.latest().1) {
+            self.trends.remove(&hash(key));
+        }
+        self.track(key, at, count as f64);
+    }
+
+    fn fold_replica(&mut self, view: &View<'_>, table: &Table<'_>, replica: &Replica<'_>) {
+        let (Some(state), Some(server)) = (replica.state, replica.server.map(Server::name)) else { return };
+        let (snapshot, path, name) = (view.snapshot, table.path, replica.name);
+        if state.queue_size > 0 || state.absolute_delay > 0 {
+            let at = snapshot.replicas.read_at(server);
+            self.track(Key::QueueEntries(path, name), at, state.queue_size.into());
+            self.track(Key::OldestEntry(path, name), at, state.oldest_entry_seconds.into());
+            self.track(Key::Delay(path, name), at, state.absolute_delay as f64);
+            if let Some(queue) = replica.queue() {
+                let bytes = queue.map_or(0, |queue| queue.work_bytes);
+                self.track(Key::WorkBytes(path, name), snapshot.queue.read_at(server), bytes as f64);
+            }
+        }
+        if let Some(Some(mutation)) = replica.read(|it| &it.mutations) {
+            let at = snapshot.mutations.read_at(server);
+            self.track(Key::MutationPartsLeft(path, name), at, mutation.parts_left as f64);
+        }
+    }
+
+    /// Parts often break at a start, so this trend outlasts its server's absence.
+    fn fold_broken_parts(&mut self, view: &View<'_>) {
+        let readings = &view.snapshot.broken_parts;
+        for (table, replica) in view.replicas() {
+            let Some(server) = replica.server.map(Server::name) else { continue };
+            let (database, name) = replica.local_name;
+            let Some(broken) = readings.remembered(server).and_then(|it| it.get(database, name)) else {
+                continue;
+            };
+            let key = Key::BrokenParts(table.path, replica.name);
+            if self.trend(key).is_none() && replica.state.is_some() {
+                self.track(key, self.broken_parts_read_at.get(server).copied(), 0.0);
+            }
+            self.track(key, readings.read_at(server), broken.parts as f64);
+        }
+        self.broken_parts_read_at.retain(|server, _| readings.get(server).is_some());
+        let listed =
+            readings.each_current().filter(|(server, ..)| view.snapshot.replicas.current(server).is_some());
+        self.broken_parts_read_at.extend(listed.map(|(server, at, _)| (server.to_owned(), at)));
+    }
+
+    fn fold_counters(&mut self, view: &View<'_>, server: Server<'_>) {
+        let Some(counters) = server.read(|it| &it.counters) else { return };
+        let (name, at) = (server.name(), view.snapshot.counters.read_at(server.name()));
+        for (error, found) in &counters.errors {
+            self.track_counter(Key::Errors(name, error), at, found.count);
+        }
+        for operation in ["read", "write"] {
+            let requests = counters.store.get(operation).copied().unwrap_or_default();
+            self.track_counter(Key::StoreRequests(name, operation), at, requests.total);
+            self.track_counter(Key::StoreFailures(name, operation), at, requests.failed);
+            self.track_counter(Key::StoreThrottled(name, operation), at, requests.throttled);
+        }
+    }
+
+    /// A lock that a scan judges otherwise starts its grace again. A failed scan judges nothing.
+    fn fold_locks(&mut self, view: &View<'_>) {
+        let mut suspects = HashMap::new();
+        for scan in view.snapshot.locks.0.values().filter_map(|reading| reading.remembered()) {
+            for table in &scan.tables {
+                for lock in table.suspects() {
+                    let since = self.suspect_since(&lock.path, lock.czxid).unwrap_or(scan.at);
+                    suspects.insert(hash((lock.path.as_str(), lock.czxid)), since);
+                }
+                for lock in &table.exclusive {
+                    let work = lock.work_bytes.unwrap_or(0) as f64;
+                    self.track(Key::ExclusiveLock(&lock.path, lock.czxid), Some(scan.at), work);
+                }
+            }
+        }
+        self.suspects = suspects;
+    }
+}

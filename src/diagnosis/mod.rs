@@ -1,0 +1,163 @@
+//! The only place that decides what is wrong. A view and its history go in, and conditions come out.
+//!
+//! Each check answers for one subject: it is right, it has a minor condition or a fault, or it is unknown for a
+//! reason. Rules, plans, reports, pages and metrics all read the result, and so cannot contradict each other.
+
+pub mod blind_spots;
+pub mod condition;
+mod divergence;
+mod ensembles;
+mod examiner;
+pub mod history;
+mod loss;
+mod queues;
+mod replicas;
+mod servers;
+mod stores;
+pub mod subject;
+pub mod trend;
+mod zero_copy;
+
+use std::collections::HashSet;
+
+use self::blind_spots::BlindSpot;
+use self::condition::{Condition, Kind};
+pub use self::examiner::Thresholds;
+use self::examiner::{Context, Examiner, Outcome, Unsettled};
+use self::history::History;
+use self::subject::{Subject, TableId};
+use crate::base::labels::Labels;
+use crate::model::cause::UnknownReason;
+use crate::model::locks::{Lock, LockVerdict};
+use crate::model::view::{Replica, Server, Table, View};
+
+pub struct Diagnosis<'a> {
+    /// All that is not right.
+    pub conditions: Vec<Condition<'a>>,
+    /// The polls that failed or fell short. Each target among them is also a condition of kind `Blind`.
+    pub blind_spots: Vec<BlindSpot<'a>>,
+    /// By path.
+    stale_locks: HashSet<&'a str>,
+    unsettled: Unsettled,
+}
+
+type ServerCheck = fn(&Context<'_>, Server<'_>) -> Outcome;
+type TableCheck = fn(&Context<'_>, &Table<'_>) -> Outcome;
+type ReplicaCheck = fn(&Context<'_>, &Table<'_>, &Replica<'_>) -> Outcome;
+
+const OF_SERVERS: [(Kind, ServerCheck); 4] = [
+    (Kind::NodeUnreachable, servers::node_unreachable),
+    (Kind::KeeperUnavailable, ensembles::session_lost),
+    (Kind::ReplicationErrors, servers::replication_errors),
+    (Kind::StoreErrors, servers::store_errors),
+];
+
+const OF_TABLES: [(Kind, TableCheck); 5] = [
+    (Kind::AllLost, loss::all_lost),
+    (Kind::NoActiveReplica, replicas::none_active),
+    (Kind::LastGood, loss::last_good),
+    (Kind::NoLeader, replicas::no_leader),
+    (Kind::PartsLost, loss::parts_lost),
+];
+
+const OF_REPLICAS: [(Kind, ReplicaCheck); 11] = [
+    (Kind::Lost, loss::lost),
+    (Kind::ReadOnly, replicas::read_only),
+    (Kind::Inactive, replicas::inactive),
+    (Kind::NearlyLost, loss::nearly_lost),
+    (Kind::QueueStuck, queues::stuck),
+    (Kind::Lagging, queues::lagging),
+    (Kind::Backlog, queues::backlog),
+    (Kind::MutationStuck, queues::mutation_stuck),
+    (Kind::BrokenParts, loss::broken_parts),
+    (Kind::LogPinned, divergence::log_pinned),
+    (Kind::MetadataMismatch, divergence::metadata_mismatch),
+];
+
+pub fn diagnose<'a>(view: &View<'a>, history: &History, thresholds: &dyn Thresholds) -> Diagnosis<'a> {
+    let mut examiner = Examiner::new(view, history, thresholds);
+    examiner.check(Kind::ClusterUnreachable, Subject::Cluster, servers::cluster_unreachable);
+    for ensemble in view.snapshot.ensembles(view.setup) {
+        let subject = Subject::Ensemble(ensemble);
+        examiner.check(Kind::KeeperUnavailable, subject, |context| ensembles::unavailable(context, ensemble));
+        examiner.check(Kind::KeeperDegraded, subject, |context| ensembles::degraded(context, ensemble));
+    }
+    for &server in &view.servers {
+        for (kind, check) in OF_SERVERS {
+            examiner.check(kind, Subject::Server(server.name()), |context| check(context, server));
+        }
+    }
+    divergence::examine(&mut examiner);
+    examine_tables(&mut examiner);
+    let stale_locks = zero_copy::examine(&mut examiner);
+    stores::examine(&mut examiner);
+    let blind_spots = blind_spots::examine(&mut examiner);
+    let (conditions, unsettled) = examiner.finish();
+    Diagnosis { conditions, blind_spots, stale_locks, unsettled }
+}
+
+fn examine_tables(examiner: &mut Examiner<'_, '_>) {
+    let view = examiner.view;
+    let nameless = view.nameless_dead_server();
+    for table in &view.tables {
+        let id = TableId::of(table);
+        for (kind, check) in OF_TABLES {
+            examiner.check(kind, Subject::Table(id), |context| check(context, table));
+        }
+        for replica in &table.replicas {
+            let server = replica.server.or(nameless).map(Server::name);
+            let subject = Subject::Replica { table: id, name: replica.name, server };
+            for (kind, check) in OF_REPLICAS {
+                examiner.check(kind, subject, |context| check(context, table, replica));
+            }
+        }
+    }
+}
+
+impl<'a> Diagnosis<'a> {
+    /// The conditions that bear on one shard: its own, and those of the servers, ensemble and stores under it.
+    pub fn concerning(&self, view: &View<'_>, table: &Table<'_>) -> Vec<&Condition<'a>> {
+        self.conditions.iter().filter(|condition| condition.subject.concerns(view, table)).collect()
+    }
+
+    /// The scan's verdict on a lock, or `Stale` once it has been suspect for the grace period.
+    pub fn lock_verdict(&self, lock: &Lock) -> LockVerdict {
+        let is_stale = lock.verdict == LockVerdict::Suspect && self.stale_locks.contains(lock.path.as_str());
+        if is_stale { LockVerdict::Stale } else { lock.verdict }
+    }
+
+    /// What is unknown though it may hide a fault, less what a blind spot already accounts for.
+    pub fn open_questions(&self) -> impl Iterator<Item = (&Condition<'a>, UnknownReason)> {
+        let unknown =
+            self.conditions.iter().filter_map(|condition| Some((condition, condition.unknown_because()?)));
+        unknown.filter(|(condition, reason)| {
+            let is_accounted_for = *reason == UnknownReason::NotRead && !self.blind_spots.is_empty();
+            reason.may_hide_a_fault() && !condition.kind.is_advisory() && !is_accounted_for
+        })
+    }
+
+    /// Whether an earlier fault with these labels is over, and not merely out of sight.
+    pub fn confirms_end_of(&self, kind: Kind, labels: &Labels, view: &View<'_>) -> bool {
+        if self.unsettled.contains(kind, labels) {
+            return false;
+        }
+        // The subject may be gone from the view. That counts only if the view is whole.
+        let label = |name| labels.get(name);
+        let (Some(database), Some(name), Some(path)) =
+            (label("database"), label("table"), label("zookeeper_path"))
+        else {
+            let discovering =
+                view.snapshot.discovery.only().is_some_and(|reading| reading.remembered().is_none());
+            let no_ensemble_known =
+                label("ensemble").is_some() && view.snapshot.ensembles(view.setup).is_empty();
+            return !discovering && (!no_ensemble_known || view.lists_every_table());
+        };
+        match view.shards_of(database, name).iter().find(|table| table.path == path) {
+            None => view.lists_every_table() || !view.setup.cluster.tables.allows(database, name),
+            Some(table) => {
+                let is_listed = |name| table.replicas.iter().any(|replica| replica.name == name);
+                table.znodes.is_some() || label("replica").is_none_or(is_listed)
+            }
+        }
+    }
+}

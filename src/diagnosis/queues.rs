@@ -1,0 +1,173 @@
+//! Work that is not done yet. Age and size alone are minor: lack of progress is the fault.
+
+use std::time::Duration;
+
+use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
+use super::history::Key;
+use super::trend::{Trend, WINDOW};
+use crate::base::text::{count, span};
+use crate::model::cause::{FaultCause, UnknownReason};
+use crate::model::replica::{EntryGroup, ReplicaStatus};
+use crate::model::settings::TableSettings;
+use crate::model::view::{Replica, Table, clock_lead};
+
+/// Inserts that may wait for a moment on a busy replica.
+const INSERTS_IN_FLIGHT: u32 = 10;
+
+fn is_too_old(
+    context: &Context<'_>,
+    table: &Table<'_>,
+    replica: &Replica<'_>,
+    seconds: u64,
+) -> Result<bool, UnknownReason> {
+    let peers = table.replicas.iter().filter_map(|peer| peer.server);
+    context.is_too_old(Duration::from_secs(seconds), || clock_lead(replica.server, peers))
+}
+
+fn is_falling(context: &Context<'_>, key: Key<'_>) -> Result<bool, UnknownReason> {
+    context.history.trend(key).and_then(Trend::is_falling).or_too_early()
+}
+
+fn fell_within(context: &Context<'_>, key: Key<'_>, within: Duration) -> Result<bool, UnknownReason> {
+    context.history.trend(key).and_then(|trend| trend.fell_within(within)).or_too_early()
+}
+
+fn is_draining(
+    context: &Context<'_>,
+    table: &Table<'_>,
+    replica: &Replica<'_>,
+) -> Result<bool, UnknownReason> {
+    is_falling(context, Key::QueueEntries(table.path, replica.name))
+}
+
+/// Whether a merge, mutation or fetch of the table has moved on this replica.
+fn is_working(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>, within: Duration) -> bool {
+    let is_running = replica.queue().flatten().is_some_and(|queue| queue.work_bytes > 0);
+    let trend = context.history.trend(Key::WorkBytes(table.path, replica.name));
+    trend.and_then(|trend| trend.changed_within(within)).unwrap_or(is_running)
+}
+
+pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
+    if replica.status == ReplicaStatus::Missing {
+        return RIGHT;
+    }
+    let state = replica.state.or_unread_on(replica)?;
+    let delay = state.delay_seconds().ok_or(UnknownReason::LogNeverRead)?;
+    let (subject, behind) = (context.subject, || span(Duration::from_secs(delay)));
+    if is_too_old(context, table, replica, delay)?
+        && !is_falling(context, Key::Delay(table.path, replica.name))?
+        && !is_draining(context, table, replica)?
+    {
+        return fault(None, format!("{subject} is {} behind, and is not catching up.", behind()));
+    }
+    // The delay counts only inserts, though a drop or a replacement that waits leaves the rows different too.
+    let changes_rows =
+        |group: &&EntryGroup| ["DROP_RANGE", "DROP_PART", "REPLACE_RANGE"].contains(&group.kind.as_str());
+    match replica.entry_groups().iter().filter(changes_rows).find(|group| group.oldest_seconds > 0) {
+        _ if !state.is_writable() => RIGHT,
+        _ if delay > 0 || state.inserts_in_queue > INSERTS_IN_FLIGHT => {
+            let parts = count(state.inserts_in_queue, "part");
+            minor(
+                None,
+                format!("{subject} is catching up: it is {} behind, with {parts} to fetch.", behind()),
+            )
+        }
+        Some(group) => {
+            minor(None, format!("{subject} is catching up: it has yet to carry out a {}.", group.kind))
+        }
+        None => RIGHT,
+    }
+}
+
+pub fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
+    if replica.status == ReplicaStatus::Missing {
+        return RIGHT;
+    }
+    let entries = replica.state.or_unread_on(replica)?.queue_size;
+    if f64::from(entries) <= context.threshold_number() {
+        return RIGHT;
+    }
+    let has = format!("{} has {}", context.subject, count(entries, "queue entry"));
+    match is_draining(context, table, replica)? {
+        true => minor(None, format!("{has}, and is working them off.")),
+        false => fault(None, format!("{has}, and they are not draining.")),
+    }
+}
+
+pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
+    if replica.status == ReplicaStatus::Missing {
+        return RIGHT;
+    }
+    let oldest = replica.state.or_unread_on(replica)?.oldest_entry_seconds;
+    if is_too_old(context, table, replica, oldest.into())? {
+        replica.queue().or_not_read()?;
+    }
+    let worst = |keep: &dyn Fn(&EntryGroup) -> bool| {
+        let groups = replica.entry_groups().iter().filter(|group| keep(group));
+        groups.max_by_key(|group| (group.failing, group.oldest_seconds))
+    };
+    let old = worst(&|group| {
+        is_too_old(context, table, replica, group.oldest_seconds.min(oldest.into())) == Ok(true)
+    });
+    let Some(group) = old.or_else(|| worst(&EntryGroup::is_held_up)) else { return RIGHT };
+    let (subject, cause, kind) = (context.subject, group.cause(), &group.kind);
+    let age = span(Duration::from_secs(group.oldest_seconds));
+    if old.is_some() && !is_progressing(context, table, replica, group)? {
+        fault(cause, format!("{subject} has been stuck on {kind} for {age} ({}).", cause.words()))
+    } else if group.is_held_up() {
+        minor(cause, format!("{subject} has been held up on {kind} for {age} ({}).", cause.words()))
+    } else {
+        minor(None, format!("{subject} has had a {kind} in its queue for {age}, while work goes on."))
+    }
+}
+
+fn is_progressing(
+    context: &Context<'_>,
+    table: &Table<'_>,
+    replica: &Replica<'_>,
+    group: &EntryGroup,
+) -> Result<bool, UnknownReason> {
+    let within = context.intervals(WINDOW).min(context.threshold_duration().max(context.intervals(2)));
+    let oldest_was_done = fell_within(context, Key::OldestEntry(table.path, replica.name), within)?;
+    if group.failing {
+        return Ok(oldest_was_done);
+    }
+    // With zero-copy, a merge or mutation waits while another replica does the work.
+    let zero_copy = replica.settings().is_some_and(TableSettings::is_zero_copy);
+    let mut workers = table.replicas.iter().filter(|worker| worker.name == replica.name || zero_copy);
+    Ok(oldest_was_done
+        || is_draining(context, table, replica)?
+        || workers.any(|worker| is_working(context, table, worker, within)))
+}
+
+pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
+    if replica.status == ReplicaStatus::Missing {
+        return RIGHT;
+    }
+    let Some(mutation) = replica.read(|snapshot| &snapshot.mutations).or_unread_on(replica)? else {
+        return RIGHT;
+    };
+    let is_old = is_too_old(context, table, replica, mutation.age_seconds)?;
+    let age = span(Duration::from_secs(mutation.age_seconds));
+    let what = format!("Mutation {} on {}", mutation.id, context.subject);
+    if !mutation.fail_reason.is_empty() {
+        let statement = format!("{what} keeps failing, {age} after its start.");
+        return if is_old {
+            fault(FaultCause::Failing, statement)
+        } else {
+            minor(FaultCause::Failing, statement)
+        };
+    }
+    if !is_old {
+        return RIGHT;
+    }
+    let threshold = context.threshold_duration();
+    let mutates = |worker: &Replica<'_>| worker.state.is_some_and(|state| state.part_mutations_in_queue > 0);
+    if table.replicas.iter().any(|worker| mutates(worker) && is_working(context, table, worker, threshold))
+        || fell_within(context, Key::MutationPartsLeft(table.path, replica.name), threshold)?
+    {
+        let left = count(mutation.parts_left.max(0), "part");
+        return minor(None, format!("{what} is {age} old and advancing, with {left} to go."));
+    }
+    fault(FaultCause::NoProgress, format!("{what} makes no progress, {age} after its start."))
+}

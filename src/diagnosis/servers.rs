@@ -1,0 +1,126 @@
+//! Whether servers answer, and what their own counters say.
+
+use strum::VariantArray;
+
+use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault};
+use super::history::Key;
+use super::trend::WINDOW;
+use crate::base::failure::Cause;
+use crate::model::cause::{FaultCause, ServerError, UnknownReason};
+use crate::model::counters::ServerCounters;
+use crate::model::setup::Mode;
+use crate::model::view::Server;
+
+/// Shorter than the inhibition that follows an outage, or the outage's errors would page after it.
+const RISING_INTERVALS: u32 = 8;
+/// Short, so that a burst of a few seconds is over well before the `for`.
+const RECENT_INTERVALS: u32 = 4;
+
+pub fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Outcome {
+    if server.answers().or_not_read()? {
+        return RIGHT;
+    }
+    let failure = server.failure().or_not_read()?;
+    fault(FaultCause::Request(failure.cause), format!("{} does not answer: {failure}.", server.name()))
+}
+
+pub fn cluster_unreachable(context: &Context<'_>) -> Outcome {
+    let servers = &context.view.servers;
+    if servers.iter().any(|server| server.answers() == Some(true)) {
+        return RIGHT;
+    }
+    servers.iter().try_for_each(|server| server.answers().map(drop)).or_not_read()?;
+    fault(None, format!("No server of {} answers ({} tried).", context.view.cluster(), servers.len()))
+}
+
+/// A daemon that has only just started cannot tell that a counter is flat. A command has to.
+fn rose_within(context: &Context<'_>, key: Key<'_>, intervals: u32) -> Option<bool> {
+    let (trend, span) = (context.history.trend(key)?, context.intervals(intervals));
+    let can_tell = context.view.setup.mode != Mode::Daemon || trend.covers(span);
+    trend.rose_within(span).filter(|&rose| rose || can_tell)
+}
+
+pub fn replication_errors(context: &Context<'_>, server: Server<'_>) -> Outcome {
+    let counters = server.read(|snapshot| &snapshot.counters).or_not_read()?;
+    let version =
+        |server: &Server<'_>| Some(&context.view.snapshot.server.remembered(server.name())?.version);
+    let versions_differ =
+        context.view.servers.iter().filter_map(version).any(|other| Some(other) != version(&server));
+    let counts = |error: ServerError, message: &str| match error {
+        ServerError::ChecksumDoesntMatch => !versions_differ,
+        // These are how replicas settle races.
+        ServerError::KeeperException => {
+            !["Node exists", "No node", "Bad version", "Not empty"].iter().any(|race| message.contains(race))
+        }
+        _ => true,
+    };
+    for &error in ServerError::VARIANTS {
+        let raised =
+            counters.error(error).filter(|raised| raised.count > 0 && counts(error, &raised.last_message));
+        let Some(raised) = raised else { continue };
+        let key = Key::Errors(server.name(), error.into());
+        if rose_within(context, key, RISING_INTERVALS).ok_or(UnknownReason::QuietSoFar)? {
+            let statement = format!("{error} keeps rising on {} ({} so far).", server.name(), raised.count);
+            return fault(FaultCause::Error(error), statement);
+        }
+    }
+    RIGHT
+}
+
+pub fn store_errors(context: &Context<'_>, server: Server<'_>) -> Outcome {
+    let (counters, name) = (server.read(|snapshot| &snapshot.counters).or_not_read()?, server.name());
+    let recent =
+        |key| context.history.trend(key).and_then(|trend| trend.change(RECENT_INTERVALS)).or_too_early();
+    let mut outcome = hdfs_errors(context, name, counters);
+    for operation in ["write", "read"] {
+        let requests = recent(Key::StoreRequests(name, operation))?;
+        let failures = recent(Key::StoreFailures(name, operation))?;
+        let share = (failures / requests.max(1.0)).min(1.0);
+        if failures > 1.0 && share > context.threshold_number() {
+            let throttled = recent(Key::StoreThrottled(name, operation))? * 2.0 > failures;
+            let cause =
+                if throttled { FaultCause::Request(Cause::Throttled) } else { s3_cause(context, counters) };
+            let percent = share * 100.0;
+            return fault(
+                cause,
+                format!("{percent:.0}% of the S3 {operation}s of {name} fail ({}).", cause.words()),
+            );
+        }
+        // Without requests, nothing shows that the store is well again.
+        let has_failed = counters.store.get(operation).is_some_and(|requests| requests.failed > 0);
+        let failed_lately =
+            has_failed && rose_within(context, Key::StoreFailures(name, operation), WINDOW) != Some(false);
+        if requests < 2.0 && failed_lately && matches!(outcome, Ok(None)) {
+            outcome = Err(UnknownReason::QuietSoFar);
+        }
+    }
+    outcome
+}
+
+fn s3_cause(context: &Context<'_>, counters: &ServerCounters) -> FaultCause {
+    let lately = context.intervals(WINDOW).as_secs().max(60);
+    let raised = counters
+        .error(ServerError::S3Error)
+        .filter(|error| error.count > 0 && error.last_seconds_ago <= lately);
+    // Requests that are still being retried have raised nothing yet, and only connection errors are retried.
+    raised.map_or(FaultCause::Request(Cause::Unreachable), |error| {
+        FaultCause::of_store_error(&error.last_message)
+    })
+}
+
+/// HDFS disks count no requests, so only their errors can be watched.
+fn hdfs_errors(context: &Context<'_>, server: &str, counters: &ServerCounters) -> Outcome {
+    let settings = context.view.snapshot.settings.remembered(server);
+    let has_remote_disk = settings.is_none_or(|settings| !settings.remote_disks.is_empty());
+    for (name, error) in counters.hdfs_errors().filter(|(_, error)| has_remote_disk && error.count > 0) {
+        let trend = context.history.trend(Key::Errors(server, name));
+        if trend.and_then(|trend| trend.change(RECENT_INTERVALS)).or_too_early()? > 1.0 {
+            let cause = FaultCause::of_store_error(&error.last_message);
+            return fault(
+                cause,
+                format!("The HDFS requests of {server} keep failing with {name} ({}).", cause.words()),
+            );
+        }
+    }
+    RIGHT
+}

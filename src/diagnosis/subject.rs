@@ -1,0 +1,171 @@
+//! What a condition is about. The subject gives an alert its labels, and says which tables the condition bears on.
+
+use std::fmt;
+
+use crate::base::text::table_name;
+use crate::config::DEFAULT_ENSEMBLE;
+use crate::model::collector::Scope;
+use crate::model::view::{Table, View};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Subject<'a> {
+    Cluster,
+    Server(&'a str),
+    Ensemble(&'a str),
+    Store(&'a str),
+    /// A collector's target.
+    Target {
+        name: &'a str,
+        scope: Scope,
+        ensemble: Option<&'a str>,
+    },
+    Table(TableId<'a>),
+    Replica {
+        table: TableId<'a>,
+        name: &'a str,
+        server: Option<&'a str>,
+    },
+    /// Every shard of the table with this name.
+    AllShards {
+        database: &'a str,
+        table: &'a str,
+    },
+    Objects {
+        store: &'a str,
+        database: &'a str,
+        table: &'a str,
+    },
+    DatabaseReplica {
+        database: &'a str,
+        name: &'a str,
+        server: Option<&'a str>,
+    },
+}
+
+/// One shard of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TableId<'a> {
+    pub ensemble: &'a str,
+    pub path: &'a str,
+    /// Empty for a table that only its locks still tell of.
+    pub database: &'a str,
+    pub name: &'a str,
+}
+
+impl<'a> TableId<'a> {
+    pub fn of(table: &Table<'a>) -> Self {
+        Self { ensemble: table.ensemble, path: table.path, database: table.database, name: table.name }
+    }
+}
+
+impl<'a> Subject<'a> {
+    /// Those that it lacks are empty.
+    pub fn labels(&self) -> [(&'static str, &'a str); 4] {
+        const NONE: (&str, &str) = ("", "");
+        let of_table = |table: TableId<'a>, replica| {
+            [
+                ("database", table.database),
+                ("table", table.name),
+                ("zookeeper_path", table.path),
+                ("replica", replica),
+            ]
+        };
+        match *self {
+            Self::Cluster => [NONE; 4],
+            Self::Server(name) => [("server", name), NONE, NONE, NONE],
+            Self::Ensemble(name) => [("ensemble", name), NONE, NONE, NONE],
+            Self::Store(name) => [("store", name), NONE, NONE, NONE],
+            Self::Target { name, .. } => [("target", name), NONE, NONE, NONE],
+            Self::Table(table) => of_table(table, ""),
+            Self::Replica { table, name, .. } => of_table(table, name),
+            Self::AllShards { database, table } => [("database", database), ("table", table), NONE, NONE],
+            Self::Objects { store, database, table } => {
+                [("store", store), ("database", database), ("table", table), NONE]
+            }
+            Self::DatabaseReplica { database, name, .. } => {
+                [("database", database), ("replica", name), NONE, NONE]
+            }
+        }
+    }
+
+    /// Its database and table.
+    pub fn table_name(&self) -> Option<(&'a str, &'a str)> {
+        match *self {
+            Self::Table(table) | Self::Replica { table, .. } => Some((table.database, table.name)),
+            Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
+                Some((database, table))
+            }
+            _ => None,
+        }
+    }
+
+    /// The server that it is, or depends on.
+    pub fn server(&self) -> Option<&'a str> {
+        match *self {
+            Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {
+                Some(name)
+            }
+            Self::Replica { server, .. } | Self::DatabaseReplica { server, .. } => server,
+            _ => None,
+        }
+    }
+
+    /// The ensemble that it is, or depends on.
+    pub fn ensemble(&self) -> Option<&'a str> {
+        match *self {
+            Self::Ensemble(name) => Some(name),
+            Self::Target { ensemble, .. } => ensemble,
+            Self::Table(table) | Self::Replica { table, .. } => Some(table.ensemble),
+            Self::DatabaseReplica { .. } => Some(DEFAULT_ENSEMBLE),
+            _ => None,
+        }
+    }
+
+    pub fn concerns(&self, view: &View<'_>, shard: &Table<'_>) -> bool {
+        let replicas = || shard.replicas.iter();
+        match *self {
+            Self::Cluster | Self::Target { scope: Scope::Cluster, .. } => true,
+            Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {
+                // A server that has never listed its tables may have any replica that no other has.
+                let is_unread =
+                    view.snapshot.replicas.get(name).is_some_and(|read| read.remembered().is_none());
+                replicas().any(|replica| replica.server.map_or(is_unread, |server| server.name() == name))
+            }
+            Self::Ensemble(_) | Self::Target { scope: Scope::Ensemble | Scope::Member, .. } => {
+                self.ensemble() == Some(shard.ensemble)
+            }
+            Self::Store(_) | Self::Target { scope: Scope::Store, .. } => {
+                replicas().any(|replica| replica.settings().is_some_and(|settings| settings.remote.is_some()))
+            }
+            Self::Table(table) | Self::Replica { table, .. } => {
+                (table.ensemble, table.path) == (shard.ensemble, shard.path)
+            }
+            Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
+                replicas().any(|replica| replica.local_name == (database, table))
+            }
+            Self::DatabaseReplica { database, .. } => database == shard.database,
+        }
+    }
+}
+
+/// Its name in a sentence.
+impl fmt::Display for Subject<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let title = |table: TableId<'_>| match table.database {
+            "" => format!("a table that no longer exists ({})", table.name),
+            database => table_name(database, table.name),
+        };
+        match *self {
+            Self::Cluster => f.write_str("the cluster"),
+            Self::Server(name) | Self::Target { name, .. } => f.write_str(name),
+            Self::Ensemble(name) => write!(f, "ensemble {name}"),
+            Self::Store(name) => write!(f, "store {name}"),
+            Self::Table(table) => f.write_str(&title(table)),
+            Self::Replica { table, name, .. } => write!(f, "{name} of {}", title(table)),
+            Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
+                f.write_str(&table_name(database, table))
+            }
+            Self::DatabaseReplica { database, name, .. } => write!(f, "{name} of database {database}"),
+        }
+    }
+}

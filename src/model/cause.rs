@@ -1,0 +1,242 @@
+//! Why something is wrong, and why something is not known. The names are public: alerts and reports carry them.
+
+use serde::de::IntoDeserializer;
+use serde::de::value::StrDeserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::base::failure::Cause;
+use crate::base::parse::error_text::{code, code_of};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum FaultCause {
+    // Ensembles.
+    NoQuorum,
+    MemberDown,
+    FollowersNotSynced,
+    Slow,
+    // Replicas that are read-only or away.
+    SessionExpired,
+    MetadataMissing,
+    AllReplicasLost,
+    UnexpectedParts,
+    TableMissing,
+    ServerDown,
+    UnknownServer,
+    Unknown,
+    // Replicas with `is_lost=1`.
+    LogOutranReplica,
+    FlagSetWhileRunning,
+    New,
+    Cloning,
+    BeingDropped,
+    // Queues and mutations.
+    NoReplicaHasPart,
+    StorageError,
+    ZeroCopyError,
+    ChecksumMismatch,
+    DiskFull,
+    Postponed,
+    Failing,
+    NoProgress,
+    // Tables and databases.
+    DifferentPaths,
+    DifferentEnsembles,
+    NearlyLost,
+    Inactive,
+    // Zero-copy locks.
+    PartGone,
+    ReplicaGone,
+    TableGone,
+    // Object stores.
+    MissingBlocks,
+    SafeMode,
+    WriteFailed,
+    Inconsistent,
+    Erring,
+    Missing,
+    WrongSize,
+    /// A request failed, ClickHouse's or our own.
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Request(Cause),
+    #[serde(untagged)]
+    #[strum(transparent)]
+    Error(ServerError),
+}
+
+/// The replication and storage codes of `system.errors`, the most telling first.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum ServerError {
+    AllReplicasLost,
+    NotALeader,
+    ZeroCopyReplicationError,
+    TooManyUnexpectedDataParts,
+    TableIsReadOnly,
+    S3Error,
+    HdfsError,
+    NotEnoughSpace,
+    ChecksumDoesntMatch,
+    NoZookeeper,
+    KeeperException,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum UnknownReason {
+    /// A poll has failed, or has not caught up with a change.
+    NotRead,
+    MayBeLoading,
+    TooFewReadings,
+    ClocksDiffer,
+    MayBeDropped,
+    JustRestarted,
+    LogNeverRead,
+    NotWatched,
+    NotShown,
+    NotScanned,
+    LockInDoubt,
+    QuietSoFar,
+    NothingStored,
+}
+
+impl FaultCause {
+    pub fn named(name: &str) -> Option<Self> {
+        let name: StrDeserializer<'_, serde::de::value::Error> = name.into_deserializer();
+        Self::deserialize(name).ok()
+    }
+
+    /// Why a replication queue entry does not complete.
+    pub fn of_queue_entry(exception: &str, postpone_reason: &str) -> Self {
+        let no_space = ["not enough space", "no space left", "cannot reserve", "space on disk"];
+        match code_of(exception) {
+            Some(232 | 234) => Self::NoReplicaHasPart,
+            Some(593) => Self::ZeroCopyError,
+            Some(243) => Self::DiskFull,
+            Some(number) if code::CHECKSUM.contains(&number) => Self::ChecksumMismatch,
+            Some(code::S3_ERROR | code::HDFS_ERROR) => Self::StorageError,
+            _ if mentions(exception, &["no active replica has part"]) => Self::NoReplicaHasPart,
+            _ if mentions(exception, &no_space) || mentions(postpone_reason, &no_space) => Self::DiskFull,
+            // The replica that serves a fetch wraps its own error in an HTTP one.
+            _ if mentions(exception, &["zero_copy_replication_error"]) => Self::ZeroCopyError,
+            _ if mentions(exception, &["s3_error", "s3exception", "hdfs"]) => Self::StorageError,
+            _ if mentions(exception, &["checksum_doesnt_match"]) => Self::ChecksumMismatch,
+            _ if exception.is_empty() && !postpone_reason.is_empty() => Self::Postponed,
+            _ => Self::Request(Cause::Other),
+        }
+    }
+
+    /// Why the object store failed ClickHouse.
+    pub fn of_store_error(message: &str) -> Self {
+        let causes: [(Cause, &[&str]); 5] = [
+            (
+                Cause::Denied,
+                &["denied", "signature", "access key", "accesskey", "forbidden", "token", "code: 403"],
+            ),
+            (
+                Cause::Throttled,
+                &["slowdown", "slow down", "reduce your request", "too many requests", "code: 429"],
+            ),
+            (Cause::NotFound, &["nosuch", "does not exist", "not found", "code: 404"]),
+            (Cause::Timeout, &["timeout", "timed out"]),
+            (
+                Cause::Unreachable,
+                &["refused", "reset", "unreachable", "dns", "no message received", "cannot connect"],
+            ),
+        ];
+        let found = causes.iter().find(|(_, signs)| mentions(message, signs));
+        Self::Request(found.map_or(Cause::Other, |(cause, _)| *cause))
+    }
+
+    /// Its name, for a sentence.
+    pub fn words(self) -> String {
+        self.to_string().replace('_', " ")
+    }
+}
+
+fn mentions(text: &str, signs: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    signs.iter().any(|sign| text.contains(sign))
+}
+
+impl UnknownReason {
+    /// Whether a fault may be hiding behind it right now, which makes the cluster's status unknown. The other reasons
+    /// are limits of the configuration or the server, or lie in the normal course of an audit.
+    pub fn may_hide_a_fault(self) -> bool {
+        match self {
+            Self::NotRead
+            | Self::MayBeLoading
+            | Self::TooFewReadings
+            | Self::ClocksDiffer
+            | Self::MayBeDropped
+            | Self::JustRestarted
+            | Self::LogNeverRead => true,
+            Self::NotWatched
+            | Self::NotShown
+            | Self::NotScanned
+            | Self::LockInDoubt
+            | Self::QuietSoFar
+            | Self::NothingStored => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exceptions_give_their_causes() {
+        let wrapped = "Code: 86. Received error: Code: 499. (S3_ERROR)";
+        assert_eq!(FaultCause::of_queue_entry(wrapped, ""), FaultCause::StorageError);
+        assert_eq!(
+            FaultCause::of_queue_entry("Code: 234. No space left", "backoff"),
+            FaultCause::NoReplicaHasPart
+        );
+        assert_eq!(FaultCause::of_queue_entry("", "Not executing log entry"), FaultCause::Postponed);
+        let unknown_key = "The Access Key Id you provided does not exist in our records";
+        assert_eq!(FaultCause::of_store_error(unknown_key), FaultCause::Request(Cause::Denied));
+        assert_eq!(
+            FaultCause::of_store_error("The specified key does not exist"),
+            FaultCause::Request(Cause::NotFound)
+        );
+    }
+
+    #[test]
+    fn a_cause_is_read_back_from_its_name() {
+        for name in
+            ["all_replicas_lost", "ALL_REPLICAS_LOST", "NOT_A_LEADER", "S3_ERROR", "no_session", "other"]
+        {
+            assert_eq!(FaultCause::named(name).map(<&str>::from), Some(name));
+        }
+        assert_eq!(FaultCause::named("of_a_later_release"), None);
+    }
+}

@@ -1,0 +1,52 @@
+//! A server's own counts of replication errors and of requests to its object store.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::cause::ServerError;
+use crate::base::row::number;
+
+/// HDFS reads and writes fail with these general codes; only the message says that it was HDFS.
+pub const GENERAL_ERRORS: [&str; 2] = ["NETWORK_ERROR", "CANNOT_OPEN_FILE"];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ErrorCount {
+    #[serde(deserialize_with = "number")]
+    pub count: u64,
+    #[serde(deserialize_with = "number")]
+    pub last_seconds_ago: u64,
+    pub last_message: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Requests {
+    pub total: u64,
+    pub failed: u64,
+    pub throttled: u64,
+    pub micros: u64,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ServerCounters {
+    /// By name: each `ServerError` and each of `GENERAL_ERRORS`, at 0 if it never occurred. Empty on a server without `system.errors`.
+    pub errors: BTreeMap<String, ErrorCount>,
+    /// Requests of the server's S3 disks: `read` and `write`. Empty until it has made one.
+    pub store: BTreeMap<String, Requests>,
+    /// Rises when a part is given up as lost.
+    pub data_loss_events: u64,
+}
+
+impl ServerCounters {
+    pub fn error(&self, error: ServerError) -> Option<&ErrorCount> {
+        self.errors.get(<&str>::from(error))
+    }
+
+    /// The codes that HDFS failures show under.
+    pub fn hdfs_errors(&self) -> impl Iterator<Item = (&str, &ErrorCount)> {
+        let is_hdfs = |name: &str, error: &ErrorCount| {
+            name == "HDFS_ERROR" || (GENERAL_ERRORS.contains(&name) && error.last_message.contains("HDFS"))
+        };
+        self.errors.iter().map(|(name, error)| (name.as_str(), error)).filter(move |(n, e)| is_hdfs(n, e))
+    }
+}

@@ -1,0 +1,32 @@
+//! Schema changes on their way: ON CLUSTER tasks, and the replicas of Replicated databases.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::row::number;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Tasks {
+    /// The oldest unfinished task's name, if there is one. Its query is left out: it may hold a password.
+    pub oldest: String,
+    #[serde(deserialize_with = "number")]
+    pub age_seconds: u64,
+    pub waiting_hosts: Vec<String>,
+    #[serde(deserialize_with = "number")]
+    pub unfinished: u64,
+    #[serde(deserialize_with = "number")]
+    pub total: u64,
+    #[serde(deserialize_with = "number")]
+    pub host_rows: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DatabaseReplica {
+    pub database: String,
+    /// `shard|replica`.
+    pub name: String,
+    pub server: Option<String>,
+    pub registered: bool,
+    pub active: bool,
+    pub entries_behind: u64,
+    pub logs_to_keep: Option<u64>,
+}

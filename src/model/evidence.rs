@@ -1,0 +1,102 @@
+//! What `explain` reads of one shard, beyond the snapshot.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::replica::ReplicaStatus;
+use super::view::Table;
+use crate::base::parse::log_entry::{Entry, Mutations};
+use crate::base::parse::part_name::PartName;
+
+#[derive(Default)]
+pub struct Evidence {
+    pub ensemble: String,
+    pub path: String,
+    /// It tells one plan's backups and side tables from another's.
+    pub read_unix_millis: i64,
+    /// By replica: how each looked when this was read.
+    pub statuses: BTreeMap<String, ReplicaStatus>,
+    /// By replica, for those whose server was read.
+    pub local: BTreeMap<String, Local>,
+    /// Every registered replica. `None` if the ensemble could not be read.
+    pub registered: Option<BTreeMap<String, Registration>>,
+    /// No replica is registered, but the table's own znodes are still there.
+    pub has_leftover_znodes: bool,
+    /// Read only if some replica is not in good standing, since it costs a read for each entry.
+    pub records: Option<TableRecords>,
+    pub gaps: Vec<String>,
+}
+
+impl Evidence {
+    /// With nothing read yet.
+    pub fn new(table: &Table<'_>, read_unix_millis: i64) -> Self {
+        let statuses =
+            table.replicas.iter().map(|replica| (replica.name.to_owned(), replica.status)).collect();
+        let (ensemble, path) = (table.ensemble.to_owned(), table.path.to_owned());
+        Self { ensemble, path, read_unix_millis, statuses, ..Self::default() }
+    }
+
+    pub fn is_of(&self, table: &Table<'_>) -> bool {
+        (self.ensemble.as_str(), self.path.as_str()) == (table.ensemble, table.path)
+    }
+}
+
+pub enum Local {
+    Table {
+        parts: Vec<Part>,
+        patches: Vec<Part>,
+        detached_parts: Option<u64>,
+        definition: Option<Definition>,
+    },
+    Detached,
+    /// The server has no such table, attached or not.
+    Gone,
+    /// It does not replicate the table, and cannot rule out that it has its data.
+    Doubtful,
+}
+
+#[derive(Deserialize)]
+pub struct Definition {
+    pub create_table_query: String,
+    pub engine_full: String,
+    pub database_engine: String,
+}
+
+pub struct Registration {
+    pub is_lost: bool,
+    pub is_lost_version: i32,
+    pub log_pointer: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct TableRecords {
+    /// The index of the oldest entry that the log still has.
+    pub log_start: u64,
+    pub log: Vec<(u64, Entry)>,
+    /// By replica.
+    pub queues: BTreeMap<String, Vec<Entry>>,
+    /// By replica: the parts that its znodes list. They do not tell the rows, which are 0.
+    pub parts: BTreeMap<String, Vec<Part>>,
+    pub mutations: Mutations,
+}
+
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub name: String,
+    pub range: PartName,
+    pub rows: u64,
+    /// A hash of its data. `None` if that is not known.
+    pub content: Option<String>,
+}
+
+impl Part {
+    /// A lightweight UPDATE or DELETE. Its rows are changes to other parts, which it refers to by name.
+    pub fn is_patch(&self) -> bool {
+        self.name.starts_with("patch-")
+    }
+}
+
+pub fn rows_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> u64 {
+    parts.into_iter().fold(0, |sum, part| sum.saturating_add(part.rows))
+}

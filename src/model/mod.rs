@@ -1,0 +1,19 @@
+//! Plain data: what the collectors read, and the same joined into tables and replicas. Nothing here does I/O or
+//! judges what it holds.
+
+pub mod cause;
+pub mod collector;
+pub mod counters;
+pub mod ddl;
+pub mod evidence;
+pub mod locks;
+pub mod objects;
+pub mod reading;
+pub mod replica;
+pub mod server;
+pub mod settings;
+pub mod setup;
+pub mod snapshot;
+pub mod store;
+pub mod view;
+pub mod znodes;

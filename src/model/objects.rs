@@ -1,0 +1,79 @@
+//! What the audits of the objects behind active parts found.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::clock::Moment;
+use crate::base::failure::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Expected {
+    pub key: String,
+    pub size: u64,
+}
+
+/// An active part on one server, some of whose objects are gone or have the wrong size.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MissingPart {
+    pub store: String,
+    pub server: String,
+    pub database: String,
+    pub table: String,
+    pub part: String,
+    /// A lower bound if the sample found them.
+    pub objects: u64,
+    /// Those of `objects` that exist, with another size.
+    pub wrong_size: u64,
+    /// Whether the bucket has an older version of each. `None` if that was not checked.
+    pub restorable: Option<bool>,
+    /// One of the objects.
+    pub example: Expected,
+    /// The hash of the part's directory.
+    pub id: u64,
+}
+
+/// How many disks, over all servers, a run could and could not judge.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Coverage {
+    pub checked: usize,
+    pub unmatched: usize,
+    pub unlisted: usize,
+}
+
+impl Coverage {
+    pub fn not_checked(self) -> usize {
+        self.unmatched + self.unlisted
+    }
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Sample {
+    pub prefix_is_empty: bool,
+    pub sampled_objects: u64,
+    pub coverage: Coverage,
+    /// For each server, those looked up longest ago come first.
+    pub missing: Vec<MissingPart>,
+    /// The data scan whose findings this sample has taken over.
+    pub follows_scan: Option<Moment>,
+    pub gap: Option<Failure>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct BucketScan {
+    pub at: Moment,
+    pub missing: Vec<MissingPart>,
+    /// `None` unless every possible owner was read.
+    pub orphans: Option<Orphans>,
+    pub coverage: Coverage,
+    pub gap: Option<Failure>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Orphans {
+    pub objects: u64,
+    pub bytes: u64,
+    pub older_than: Duration,
+    /// If not, the objects of frozen parts are among them.
+    pub sees_frozen_parts: bool,
+}

@@ -1,0 +1,155 @@
+//! Joins what servers report with what their ensembles hold.
+
+use std::collections::HashMap;
+
+use super::{Replica, Server, Table};
+use crate::model::replica::ReplicaStatus;
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+use crate::model::znodes::{ReplicaZnodes, TableZnodes};
+
+/// A list with an index, which takes less memory than a map of tables that becomes a list.
+struct Tables<'a> {
+    list: Vec<Table<'a>>,
+    by_ensemble_and_path: HashMap<(&'a str, &'a str), usize>,
+}
+
+impl<'a> Tables<'a> {
+    fn with_capacity(tables: usize) -> Self {
+        Self { list: Vec::with_capacity(tables), by_ensemble_and_path: HashMap::with_capacity(tables) }
+    }
+
+    fn entry(
+        &mut self,
+        ensemble: &'a str,
+        path: &'a str,
+        database: &'a str,
+        name: &'a str,
+    ) -> &mut Table<'a> {
+        let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
+        if index == self.list.len() {
+            self.list.push(Table { ensemble, path, database, name, replicas: Vec::new(), znodes: None });
+        }
+        &mut self.list[index]
+    }
+}
+
+pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>]) -> Vec<Table<'a>> {
+    let read = snapshot.znodes.0.values().filter_map(|reading| reading.remembered());
+    let mut tables = Tables::with_capacity(read.map(|it| it.tables.len()).sum());
+    for &server in servers {
+        add_server(&mut tables, snapshot, server);
+    }
+    for (ensemble, reading) in &snapshot.znodes.0 {
+        for (path, read) in reading.remembered().into_iter().flat_map(|it| &it.tables) {
+            // A table that no server lists is still watched while its znodes last.
+            let table = tables.entry(ensemble, path, &read.database, &read.table);
+            add_znodes(table, read, reading.health.is_up(), snapshot, servers);
+        }
+    }
+    let watched = |table: &Table<'_>| {
+        !table.replicas.is_empty() && setup.cluster.tables.allows(table.database, table.name)
+    };
+    let mut tables = tables.list;
+    tables.retain(watched);
+    tables.iter_mut().for_each(|table| table.replicas.sort_by_key(|replica| replica.name));
+    tables.sort_unstable_by_key(|table| (table.database, table.name, table.path, table.ensemble));
+    tables
+}
+
+/// A server that is down still has the replicas that it had when last seen.
+fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Server<'a>) {
+    let is_current = server.replicas().is_some();
+    for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|it| &it.replicas) {
+        let (ensemble, path) =
+            (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
+        let table = tables.entry(ensemble, path, &state.database, &state.table);
+        let replica = Replica {
+            name: &state.replica_name,
+            server: Some(server),
+            status: match (is_current, state.is_writable()) {
+                (false, _) => ReplicaStatus::Unknown,
+                (true, true) => ReplicaStatus::Writable,
+                (true, false) => ReplicaStatus::ReadOnly,
+            },
+            state: is_current.then_some(state),
+            local_name: (&state.database, &state.table),
+            was_read_only: !state.is_writable(),
+            znodes: None,
+        };
+        match table.replicas.iter_mut().find(|other| other.name == replica.name) {
+            // The replica has moved to another server.
+            Some(other) if other.state.is_none() && is_current => *other = replica,
+            // Two servers claim one replica, and the one that lost must not go unnoticed.
+            Some(other) if replica.status == ReplicaStatus::ReadOnly => *other = replica,
+            Some(_) => {}
+            None => table.replicas.push(replica),
+        }
+    }
+}
+
+fn add_znodes<'a>(
+    table: &mut Table<'a>,
+    read: &'a TableZnodes,
+    is_current: bool,
+    snapshot: &'a Snapshot,
+    servers: &[Server<'a>],
+) {
+    // No znodes for a writable replica means that the wrong tree was read, or a table dropped just now.
+    let trusted = is_current && read.replicas.iter().all(|replica| replica.misses == 0);
+    table.znodes = trusted.then_some(read);
+    for znodes in &read.replicas {
+        let index = match table.replicas.iter().position(|replica| replica.name == znodes.name) {
+            Some(index) => index,
+            None if !znodes.registered => continue,
+            None => {
+                let Some(replica) = unlisted(table, znodes, snapshot, servers) else { continue };
+                table.replicas.push(replica);
+                table.replicas.len() - 1
+            }
+        };
+        let replica = &mut table.replicas[index];
+        replica.znodes = Some(znodes).filter(|it| trusted && it.status == replica.status);
+    }
+    // A dead server's memory of a replica that has since been dropped. One that was read-only may have
+    // been so for want of znodes, which its absence does not cure.
+    let may_exist = |name| read.replicas.iter().any(|it| it.name == name && (it.registered || it.misses > 0));
+    table.replicas.retain(|it| it.state.is_some() || it.was_read_only || may_exist(it.name));
+}
+
+/// A registered replica that no server lists. `None` if its table was dropped and its znodes will follow.
+fn unlisted<'a>(
+    table: &Table<'a>,
+    znodes: &'a ReplicaZnodes,
+    snapshot: &'a Snapshot,
+    servers: &[Server<'a>],
+) -> Option<Replica<'a>> {
+    let peers = || table.replicas.iter().filter_map(|replica| replica.server);
+    // Shards may use the same replica names.
+    let could_hold = |server: &&Server<'a>| {
+        server.macro_value("replica") == Some(&znodes.name)
+            && peers().all(|peer| {
+                peer.name() != server.name() && peer.macro_value("shard") == server.macro_value("shard")
+            })
+    };
+    let remembered = servers.iter().find(|server| Some(server.name()) == znodes.server.as_deref());
+    let server = remembered.or_else(|| servers.iter().find(could_hold)).copied();
+    let dropped = |server: Server<'a>| server.settings()?.dropped.get(table.database, table.name);
+    if server.and_then(dropped).is_some() {
+        return None;
+    }
+    let lists_all = |server: Server<'a>| {
+        server.replicas().is_some()
+            && snapshot.server.current(server.name()).is_some_and(|it| it.hidden_scopes.is_empty())
+    };
+    let status = if server.is_some_and(lists_all) { ReplicaStatus::Missing } else { ReplicaStatus::Unknown };
+    Some(Replica {
+        name: &znodes.name,
+        server,
+        status,
+        state: None,
+        was_read_only: false,
+        local_name: (table.database, table.name),
+        znodes: None,
+    })
+}

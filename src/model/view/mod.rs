@@ -1,0 +1,88 @@
+//! The snapshot, joined into tables and replicas. Everything that is not known is `None`.
+
+mod build;
+mod server;
+mod table;
+
+use std::time::Duration;
+
+use self::server::CLOCK_NOISE_SECONDS;
+pub use self::server::{Server, clock_lead};
+pub use self::table::{Replica, Table};
+use super::locks::TableLocks;
+use super::setup::Setup;
+use super::snapshot::Snapshot;
+use crate::base::clock::Now;
+
+pub struct View<'a> {
+    pub setup: &'a Setup,
+    pub snapshot: &'a Snapshot,
+    pub now: Now,
+    /// Two URLs of one server count once.
+    pub servers: Vec<Server<'a>>,
+    /// One for each ensemble and `zookeeper_path`, so one for each shard. Sorted by name.
+    pub tables: Vec<Table<'a>>,
+    clock_skew_millis: i64,
+}
+
+impl<'a> View<'a> {
+    pub fn new(setup: &'a Setup, snapshot: &'a Snapshot, now: Now) -> Self {
+        let servers: Vec<_> = snapshot.servers().collect();
+        let mut skews: Vec<i64> =
+            servers.iter().filter_map(|it| Some(it.info()?.clock_skew_seconds)).collect();
+        skews.push(0);
+        skews.sort_unstable();
+        let skew = Some(skews[(skews.len() - 1) / 2])
+            .filter(|skew| skew.unsigned_abs() > CLOCK_NOISE_SECONDS)
+            .unwrap_or(0);
+        let tables = build::tables(setup, snapshot, &servers);
+        Self { setup, snapshot, now, servers, tables, clock_skew_millis: skew.saturating_mul(1000) }
+    }
+
+    pub fn cluster(&self) -> &'a str {
+        &self.setup.cluster.name
+    }
+
+    /// The age of a znode's stamp, by the median of our clock and the servers', so one wrong clock is outvoted.
+    pub fn age_of(&self, unix_millis: i64) -> Duration {
+        let now = self.now.unix_millis.saturating_add(self.clock_skew_millis);
+        Duration::from_millis(now.saturating_sub(unix_millis).try_into().unwrap_or(0))
+    }
+
+    pub fn replicas(&self) -> impl Iterator<Item = (&Table<'a>, &Replica<'a>)> {
+        self.tables.iter().flat_map(|table| table.replicas.iter().map(move |replica| (table, replica)))
+    }
+
+    /// Every shard of the table with this name.
+    pub fn shards_of(&self, database: &str, name: &str) -> &[Table<'a>] {
+        let start = self.tables.partition_point(|it| (it.database, it.name) < (database, name));
+        let end = self.tables.partition_point(|it| (it.database, it.name) <= (database, name));
+        &self.tables[start..end]
+    }
+
+    /// The latest lock scan of each ensemble, table by table.
+    pub fn table_locks(&self) -> impl Iterator<Item = &'a TableLocks> + use<'a> {
+        self.snapshot.locks.each_current().flat_map(|(_, _, scan)| &scan.tables)
+    }
+
+    /// Whether a table that is not here can be taken as gone.
+    pub fn lists_every_table(&self) -> bool {
+        let discovered = self.snapshot.discovery.only().is_none_or(|it| it.remembered().is_some());
+        let listed = |server: &Server<'_>| {
+            self.snapshot.replicas.remembered(server.name()).is_some()
+                && server.info().is_none_or(|info| info.hidden_scopes.is_empty())
+        };
+        discovered && self.servers.iter().all(listed)
+    }
+
+    /// A server that has been down since replwatch started, and so has never said which replicas are its own.
+    pub fn nameless_dead_server(&self) -> Option<Server<'a>> {
+        let is_nameless = |server: &Server<'_>| server.macro_value("replica").is_none();
+        self.servers.iter().copied().find(|server| server.answers() == Some(false) && is_nameless(server))
+    }
+
+    /// `system.clusters` shards of which no server was read, as "cluster shard N".
+    pub fn unread_shards(&self) -> Vec<String> {
+        self.snapshot.shards_without(|server| server.replicas().is_some())
+    }
+}

@@ -1,0 +1,153 @@
+//! Servers, and which ensemble each means by a name.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use crate::base::failure::{Cause, Failure};
+use crate::model::reading::Readings;
+use crate::model::replica::ServerReplicas;
+use crate::model::server::{Address, EnsembleComparison, ServerInfo};
+use crate::model::settings::ServerSettings;
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+
+#[derive(Clone, Copy)]
+pub struct Server<'a> {
+    pub address: &'a Address,
+    snapshot: &'a Snapshot,
+}
+
+impl<'a> Server<'a> {
+    pub fn name(self) -> &'a str {
+        &self.address.name
+    }
+
+    /// `None` unless the server answered its latest poll.
+    pub fn info(self) -> Option<&'a ServerInfo> {
+        self.snapshot.server.current(self.name())
+    }
+
+    pub fn failure(self) -> Option<&'a Failure> {
+        self.snapshot.server.failure(self.name())
+    }
+
+    /// A server that refuses our password is there, though it cannot be seen.
+    pub fn answers(self) -> Option<bool> {
+        let silent = |failure: &Failure| matches!(failure.cause, Cause::Unreachable | Cause::Timeout);
+        self.info().map(|_| true).or_else(|| self.failure().map(|failure| !silent(failure)))
+    }
+
+    /// What one collector last read of this server. Nothing counts while the server is down.
+    pub fn read<T>(self, collector: impl FnOnce(&'a Snapshot) -> &'a Readings<T>) -> Option<&'a T> {
+        self.info().and(collector(self.snapshot).current(self.name()))
+    }
+
+    pub fn replicas(self) -> Option<&'a ServerReplicas> {
+        self.read(|it| &it.replicas)
+    }
+
+    /// Settings outlive the server's absence: they are configuration, not health.
+    pub fn settings(self) -> Option<&'a ServerSettings> {
+        self.snapshot.settings.remembered(self.name())
+    }
+
+    /// A macro's value when the server was last seen.
+    pub fn macro_value(self, name: &str) -> Option<&'a str> {
+        self.snapshot.server.remembered(self.name())?.macros.get(name).map(String::as_str)
+    }
+
+    /// Whether its session works. `None` if that is unknown, or it does not use this ensemble.
+    pub fn session(self, ensemble: &str) -> Option<bool> {
+        self.sessions().find(|(used, _)| *used == ensemble).map(|(_, up)| up)
+    }
+
+    pub fn sessions(self) -> impl Iterator<Item = (&'a str, bool)> {
+        let sessions = self.read(|it| &it.sessions).into_iter().flatten();
+        sessions.map(move |(name, up)| (self.snapshot.ensemble_of(self.name(), name), *up))
+    }
+}
+
+/// Whole seconds are all that a server tells, so a skew up to this is noise.
+pub const CLOCK_NOISE_SECONDS: u64 = 2;
+
+/// How far the latest clock among `readers` is ahead of the earliest among `writers`. What a writer stamps
+/// looks that much older to a reader.
+pub fn clock_lead<'a>(
+    readers: impl IntoIterator<Item = Server<'a>>,
+    writers: impl IntoIterator<Item = Server<'a>>,
+) -> Duration {
+    let skew = |server: Server<'_>| Some(server.info()?.clock_skew_seconds);
+    let ends = readers.into_iter().filter_map(skew).max().zip(writers.into_iter().filter_map(skew).min());
+    let lead = ends.and_then(|(latest, earliest)| u64::try_from(latest.saturating_sub(earliest)).ok());
+    Duration::from_secs(lead.filter(|&lead| lead > CLOCK_NOISE_SECONDS).unwrap_or(0))
+}
+
+impl Snapshot {
+    /// Of two addresses of one server, the first that answers.
+    pub fn servers(&self) -> impl Iterator<Item = Server<'_>> {
+        let addresses = self.addresses();
+        let uuid = |address: &Address| self.server.remembered(&address.name).map(|it| it.uuid.as_str());
+        // Servers restored from one image share a UUID, but not their macros.
+        let identity = move |address: &Address| {
+            let info = self.server.remembered(&address.name)?;
+            Some((
+                uuid(address).filter(|uuid| !uuid.is_empty() && !uuid.starts_with("00000000-"))?,
+                &info.macros,
+            ))
+        };
+        let rank =
+            |(index, address): (usize, &Address)| (self.server.current(&address.name).is_none(), index);
+        let mut ranked: Vec<_> = addresses.iter().enumerate().collect();
+        ranked.sort_by_key(|&entry| rank(entry));
+        let mut seen = BTreeSet::new();
+        ranked.retain(|(_, address)| identity(address).is_none_or(|identity| seen.insert(identity)));
+        ranked.sort_by_key(|(index, _)| *index);
+        ranked.into_iter().map(|(_, address)| Server { address, snapshot: self })
+    }
+
+    fn comparison(&self) -> Option<&EnsembleComparison> {
+        self.origins.only()?.remembered()
+    }
+
+    /// The ensemble that a server means by a name: usually that name, else `name@<first server to use it>`.
+    pub fn ensemble_of<'a>(&'a self, server: &str, zookeeper_name: &'a str) -> &'a str {
+        let apart = self.comparison().and_then(|it| it.apart.get(zookeeper_name)?.get(server));
+        apart.map_or(zookeeper_name, String::as_str)
+    }
+
+    /// What its servers call an ensemble.
+    pub fn zookeeper_name<'a>(&self, ensemble: &'a str) -> &'a str {
+        ensemble.split_once('@').map_or(ensemble, |(name, _)| name)
+    }
+
+    /// Whether servers mean different ensembles by this one's name.
+    pub fn is_split(&self, ensemble: &str) -> bool {
+        self.comparison().is_some_and(|it| it.apart.contains_key(self.zookeeper_name(ensemble)))
+    }
+
+    /// The ensembles that are configured, or that a table or session is known to use.
+    pub fn ensembles<'a>(&'a self, setup: &'a Setup) -> BTreeSet<&'a str> {
+        let mut ensembles: BTreeSet<&str> = setup.members().map(|(ensemble, _)| ensemble).collect();
+        for server in self.servers().map(Server::name) {
+            let of_tables =
+                self.replicas.remembered(server).into_iter().flat_map(|it| it.any_writable.keys());
+            let of_sessions = self.sessions.remembered(server).into_iter().flat_map(|it| it.keys());
+            ensembles.extend(of_tables.chain(of_sessions).map(|name| self.ensemble_of(server, name)));
+        }
+        ensembles
+    }
+
+    /// The `system.clusters` shards that have no server for which `was_read` holds, as "cluster shard N".
+    pub fn shards_without(&self, was_read: impl Fn(Server<'_>) -> bool) -> Vec<String> {
+        let (mut all, mut read) = (BTreeSet::new(), BTreeSet::new());
+        for server in self.servers() {
+            for shard in self.topology.remembered(server.name()).into_iter().flatten() {
+                all.insert((&shard.cluster, shard.number));
+                if shard.is_own && was_read(server) {
+                    read.insert((&shard.cluster, shard.number));
+                }
+            }
+        }
+        all.difference(&read).map(|(cluster, number)| format!("{cluster} shard {number}")).collect()
+    }
+}

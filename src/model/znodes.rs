@@ -1,0 +1,74 @@
+//! Tables and replicas as their ensemble records them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::replica::ReplicaStatus;
+use crate::base::clock::Moment;
+use crate::base::failure::{Cause, Failure};
+use crate::base::text::{count, table_name};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ReplicaZnodes {
+    pub name: String,
+    /// How the replica looked when these were read. They count only while it still does.
+    pub status: ReplicaStatus,
+    pub server: Option<String>,
+    pub registered: bool,
+    pub is_active: bool,
+    pub is_lost: bool,
+    /// 0 with `is_lost` means a new replica.
+    pub is_lost_version: i32,
+    pub being_dropped: bool,
+    pub log_pointer: Option<u64>,
+    pub metadata_version: Option<u64>,
+    /// How many readings in a row found no znodes for a writable replica.
+    pub misses: u8,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Swept {
+    pub at: Moment,
+    pub lost_parts: u64,
+    pub lost_parts_changed_unix_millis: i64,
+    pub metadata_version: Option<u64>,
+    pub log_entries: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TableZnodes {
+    pub database: String,
+    pub table: String,
+    pub read_at: Moment,
+    /// The replicas' latest queue update at that time. If it has not moved, neither has the log.
+    pub log_moved_unix: u32,
+    pub next_log_index: Option<u64>,
+    /// The registered replicas, and those that a server has though they are not.
+    pub replicas: Vec<ReplicaZnodes>,
+    pub swept: Swept,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct EnsembleZnodes {
+    /// By `zookeeper_path`. Entries are shared between snapshots.
+    pub tables: BTreeMap<Arc<str>, Arc<TableZnodes>>,
+    /// Tables that are new or changed, and did not fit in the budget.
+    pub unread: usize,
+}
+
+impl EnsembleZnodes {
+    /// What this reading could not see.
+    pub fn gap(&self) -> Option<Failure> {
+        let missed = |table: &&Arc<TableZnodes>| table.replicas.iter().any(|replica| replica.misses > 1);
+        if let Some(table) = self.tables.values().find(missed) {
+            let name = table_name(&table.database, &table.table);
+            let message =
+                format!("{name} is writable but has no znodes: are zookeeper.hosts and chroot the server's?");
+            return Some(Failure::new(Cause::NotFound, message));
+        }
+        let message = format!("{} not read yet, within max_reads_per_second", count(self.unread, "table"));
+        (self.unread > 0).then(|| Failure::new(Cause::Limit, message))
+    }
+}

@@ -1,0 +1,76 @@
+//! One step from a snapshot to a report and the alerts' transitions. The daemon, the commands and the tests all take it.
+
+use std::sync::Arc;
+
+use crate::alerts::{Engine, Transition};
+use crate::base::clock::{Moment, Now};
+use crate::base::limits;
+use crate::cluster_report::{ClusterReport, MonitorState};
+use crate::config::Config;
+use crate::diagnosis::diagnose;
+use crate::model::setup::Setup;
+use crate::model::snapshot::Snapshot;
+use crate::model::view::View;
+use crate::rules::finding::Finding;
+use crate::rules::rulebook::Rulebook;
+
+/// Checks that look at trends need a few polls before they can tell.
+const SETTLING_INTERVALS: u32 = 5;
+
+#[derive(Clone)]
+pub struct Monitor {
+    state: MonitorState,
+    engine: Engine,
+    all_reported_at: Option<Moment>,
+    /// By the latest rendering of `/metrics`, for being past the limit.
+    pub series_left_out: usize,
+}
+
+impl Monitor {
+    pub fn new(setup: Setup, config: Arc<Config>) -> Self {
+        let (history, alerts) = Default::default();
+        let state = MonitorState { setup: Arc::new(setup), config, history, alerts, settled: false };
+        Self { state, engine: Engine::default(), all_reported_at: None, series_left_out: 0 }
+    }
+
+    /// The history and the alerts stay.
+    pub fn reconfigure(&mut self, setup: Setup, config: Arc<Config>) {
+        (self.state.setup, self.state.config) = (Arc::new(setup), config);
+    }
+
+    /// Takes over an alert that an earlier process left firing.
+    pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
+        self.engine.adopt(finding, starts_at_unix_millis);
+    }
+
+    pub fn state(&self) -> &MonitorState {
+        &self.state
+    }
+
+    pub fn step<'a>(&'a mut self, snapshot: &'a Snapshot, now: Now) -> (ClusterReport<'a>, Vec<Transition>) {
+        let MonitorState { setup, config, history, alerts, settled } = &mut self.state;
+        let view = View::new(setup, snapshot, now);
+        Arc::make_mut(history).fold(&view);
+        let rulebook = Rulebook::new(view.cluster(), &config.alerts.rules);
+        let diagnosis = diagnose(&view, history, &rulebook);
+        let report = ClusterReport { view, diagnosis, rulebook, alerts: &[], settled: false };
+
+        let mut findings = report.rulebook.findings(&report.diagnosis);
+        if let left_out @ 1.. = self.series_left_out {
+            let summary = format!("/metrics leaves out {left_out} series: it may have {}.", limits::SERIES);
+            findings.push(report.rulebook.over_limit("metrics", summary));
+        }
+        self.engine.min_severity = Some(config.alerts.min_severity);
+        let transitions =
+            self.engine.step(findings, |earlier| report.is_over(earlier), now, config.alerts.inhibit_hold);
+        *alerts = self.engine.alerts();
+
+        if snapshot.health().all(|entry| !entry.health.is_waiting()) {
+            self.all_reported_at.get_or_insert(now.moment);
+        }
+        *settled = self
+            .all_reported_at
+            .is_some_and(|at| now.moment.since(at) >= setup.interval * SETTLING_INTERVALS);
+        (ClusterReport { alerts, settled: *settled, ..report }, transitions)
+    }
+}

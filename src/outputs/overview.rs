@@ -1,0 +1,111 @@
+//! All that a report says of a cluster besides its findings: what is unknown, and what is not healthy but pages nobody.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::cluster_report::ClusterReport;
+use crate::config::Severity;
+use crate::diagnosis::blind_spots::BlindSpot;
+use crate::diagnosis::condition::Condition;
+
+/// Something that was to be seen and was not. It makes the status unknown.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unknown {
+    pub cluster: String,
+    pub target: String,
+    pub collector: &'static str,
+    pub cause: &'static str,
+    pub message: String,
+}
+
+/// A condition that changes no status.
+#[derive(Clone, Debug, Serialize)]
+pub struct Note {
+    pub cluster: String,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Watched {
+    pub servers: usize,
+    pub tables: usize,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Overview {
+    #[serde(rename = "unseen")]
+    pub unknown: Vec<Unknown>,
+    pub notes: Vec<Note>,
+    pub watched: Watched,
+}
+
+impl Unknown {
+    pub fn of_blind_spot(cluster: &str, spot: &BlindSpot<'_>) -> Self {
+        Self {
+            cluster: cluster.to_owned(),
+            target: spot.target.to_owned(),
+            collector: spot.collector.name(),
+            cause: spot.failure.cause.into(),
+            message: spot.failure.message.clone(),
+        }
+    }
+
+    /// For what no single collector is to blame for.
+    pub fn of_cluster(cluster: &str, cause: &'static str, message: String) -> Self {
+        Self { cluster: cluster.to_owned(), target: cluster.to_owned(), collector: "check", cause, message }
+    }
+
+    pub fn line(&self) -> String {
+        let Self { cluster, target, collector, message, .. } = self;
+        match *collector {
+            "check" => format!("[{cluster}] {message}"),
+            _ => format!("[{cluster}] {collector} of {target}: {message}"),
+        }
+    }
+}
+
+impl Overview {
+    pub fn of(report: &ClusterReport<'_>) -> Self {
+        let (cluster, diagnosis) = (report.view.cluster(), &report.diagnosis);
+        let blind_spots = diagnosis.blind_spots.iter().map(|spot| Unknown::of_blind_spot(cluster, spot));
+        let questions =
+            first_of_each(diagnosis.open_questions().map(|(condition, reason)| (reason, condition)));
+        let questions =
+            questions.map(|(reason, message)| Unknown::of_cluster(cluster, reason.into(), message));
+        let is_note = |condition: &&Condition<'_>| match condition.unknown_because() {
+            Some(reason) => !reason.may_hide_a_fault(),
+            None => report.rulebook.severity(condition) <= Some(Severity::Info),
+        };
+        let notes =
+            diagnosis.conditions.iter().filter(|condition| !condition.kind.is_advisory()).filter(is_note);
+        let notes =
+            first_of_each(notes.map(|note| ((note.kind, note.cause(), note.unknown_because()), note)));
+        Self {
+            unknown: blind_spots.chain(questions).collect(),
+            notes: notes.map(|(_, message)| Note { cluster: cluster.to_owned(), message }).collect(),
+            watched: Watched { servers: report.view.servers.len(), tables: report.view.tables.len() },
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.unknown.extend(other.unknown);
+        self.notes.extend(other.notes);
+        self.watched.servers += other.watched.servers;
+        self.watched.tables += other.watched.tables;
+    }
+}
+
+/// One line for each key, since a restart gives thousands of replicas the same condition.
+pub fn first_of_each<'c, 'a: 'c, K: Ord>(
+    conditions: impl Iterator<Item = (K, &'c Condition<'a>)>,
+) -> impl Iterator<Item = (K, String)> {
+    let mut groups = BTreeMap::new();
+    for (key, condition) in conditions {
+        groups.entry(key).and_modify(|(_, others)| *others += 1).or_insert((condition, 0usize));
+    }
+    groups.into_iter().map(|(key, (first, others))| match others {
+        0 => (key, first.statement().into_owned()),
+        _ => (key, format!("{} The same holds for {others} more.", first.statement())),
+    })
+}

@@ -1,0 +1,143 @@
+//! A plan under construction, and the steps that several families use.
+
+use super::case::Case;
+use super::explanation::PartElsewhere;
+use super::step::{Action, Step};
+use super::znode_change::{ZnodeChange, ZnodeOp};
+use crate::base::text::{identifier, literal, some_of};
+use crate::config::DEFAULT_ENSEMBLE;
+use crate::model::view::Replica;
+
+#[derive(Default)]
+pub struct Plan {
+    /// What the evidence adds to the conditions.
+    pub remarks: Vec<String>,
+    pub source_replica: Option<String>,
+    pub parts_only_elsewhere: Vec<PartElsewhere>,
+    pub steps: Vec<Step>,
+}
+
+pub fn node<'a>(replica: &Replica<'a>) -> &'a str {
+    replica.server.map_or("an unknown server", |server| server.address.shown.as_str())
+}
+
+/// The table as SQL names it on this replica's server.
+pub fn table(replica: &Replica<'_>) -> String {
+    format!("{}.{}", identifier(replica.local_name.0), identifier(replica.local_name.1))
+}
+
+/// Picks the table's rows from a system table.
+pub fn of_table(replica: &Replica<'_>) -> String {
+    format!("database = {} AND table = {}", literal(replica.local_name.0), literal(replica.local_name.1))
+}
+
+pub fn names(replicas: &[&Replica<'_>]) -> String {
+    list(replicas.iter().map(|replica| replica.name))
+}
+
+/// The first few, for a sentence.
+pub fn list<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
+    some_of(items, 20)
+}
+
+impl Plan {
+    pub fn say(&mut self, line: impl Into<String>) {
+        self.remarks.push(line.into());
+    }
+
+    fn add(&mut self, description: impl Into<String>, action: Action) -> &mut Step {
+        let index = self.steps.len();
+        self.steps.push(Step { description: description.into(), risk: None, destructive: false, action });
+        &mut self.steps[index]
+    }
+
+    pub fn advise(&mut self, description: impl Into<String>) -> &mut Step {
+        self.add(description, Action::Manual)
+    }
+
+    pub fn run(&mut self, on: &Replica<'_>, description: impl Into<String>, sql: String) -> &mut Step {
+        self.add(description, Action::Sql { node: node(on).to_owned(), sql })
+    }
+
+    pub fn wait(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Wait { node: node(on).to_owned(), query })
+    }
+
+    pub fn require(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Require { node: node(on).to_owned(), query })
+    }
+
+    /// Asks a person `decision`. The steps that `then` adds are taken only after a yes.
+    pub fn confirm(&mut self, decision: impl Into<String>, then: impl FnOnce(&mut Self)) -> &mut Step {
+        let first = self.steps.len();
+        then(self);
+        let then = self.steps.split_off(first);
+        self.add(decision, Action::Confirm { then })
+    }
+
+    /// Adds `steps` as they are if they give up no row, and else behind a decision that first says what is `lost`.
+    pub fn confirm_any_loss(&mut self, lost: Option<String>, decision: &str, steps: impl FnOnce(&mut Self)) {
+        match lost {
+            Some(lost) => self.confirm(decision, steps).destructive(lost),
+            None => steps(self),
+        }
+    }
+
+    pub fn znode(
+        &mut self,
+        case: &Case<'_>,
+        description: impl Into<String>,
+        op: ZnodeOp,
+        path: String,
+    ) -> &mut Step {
+        let (zookeeper, name) = (&case.view.setup.cluster.zookeeper, case.table.ensemble);
+
+        // When servers mean different ensembles by one name, nobody knows which one is configured.
+        let ensemble = zookeeper.named(name).filter(|_| !case.view.snapshot.is_split(name));
+        let mut description = description.into();
+        if name != DEFAULT_ENSEMBLE {
+            description += &format!(" The znode is in the ensemble {name}.");
+        }
+        if ensemble.is_some_and(|it| it.digest.is_some() || it.tls.is_some()) {
+            description += " Give the client the ensemble's credentials and TLS options.";
+        }
+        let chroot = ensemble.and_then(|it| it.chroot.clone());
+        let member = ensemble.and_then(|it| it.hosts.first().cloned());
+        self.add(description, Action::Znode { znode: ZnodeChange { op, path, chroot, member } })
+    }
+
+    pub fn wait_writable(&mut self, replica: &Replica<'_>) -> &mut Step {
+        let query =
+            format!("SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly", of_table(replica));
+        self.wait(replica, format!("Wait until {} takes writes.", replica.name), query)
+    }
+
+    pub fn sync(&mut self, replica: &Replica<'_>) {
+        let description =
+            format!("Wait until {} has worked off its queue. Repeat this if it times out.", replica.name);
+        self.run(replica, description, format!("SYSTEM SYNC REPLICA {}", table(replica)));
+    }
+
+    /// Once a replica is dropped, its peers put an empty part in place of each that they still wait for from it.
+    pub fn require_nothing_to_fetch(&mut self, peer: &Replica<'_>) {
+        let query = format!(
+            "SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly AND inserts_in_queue = 0 \
+             AND (log_pointer > log_max_index OR log_max_index = 0)",
+            of_table(peer)
+        );
+        self.require(
+            peer,
+            format!("Check that {} has read the log and waits for no part.", peer.name),
+            query,
+        );
+    }
+
+    pub fn drop_replica(&mut self, replica: &Replica<'_>, peer: &Replica<'_>) -> &mut Step {
+        let description = format!("Remove the znodes of {}, from {}.", replica.name, peer.name);
+        self.run(peer, description, drop_replica_sql(replica, peer))
+    }
+}
+
+pub fn drop_replica_sql(replica: &Replica<'_>, peer: &Replica<'_>) -> String {
+    format!("SYSTEM DROP REPLICA {} FROM TABLE {}", literal(replica.name), table(peer))
+}

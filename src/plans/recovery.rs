@@ -1,0 +1,47 @@
+//! Puts the families of steps in order.
+//!
+//! A step is runnable only in a case that a test on real servers repairs with it. Any other case gets advice.
+
+use super::builder::Plan;
+use super::case::Case;
+use super::step::Step;
+use super::{absent, lost, queue, restore, storage};
+use crate::diagnosis::condition::Kind;
+
+pub fn plan(case: &Case<'_>) -> Plan {
+    let mut plan = Plan::default();
+    if case.has_changed {
+        return plan;
+    }
+    // Shared objects are protected before any step can detach or drop a part.
+    storage::protect_shared_parts(case, &mut plan);
+    storage::missing_objects(case, &mut plan);
+    split_brain(case, &mut plan);
+    queue::resume(case, &mut plan);
+    let before = plan.steps.len();
+    if case.has_fault(Kind::AllLost) {
+        lost::all(case, &mut plan);
+    } else {
+        absent::plan(case, &mut plan);
+        restore::plan(case, &mut plan);
+        lost::some(case, &mut plan);
+    }
+    // A replica that is away explains what waits for it, so those are only diagnosed until it is back.
+    let after = plan.steps.len();
+    queue::plan(case, &mut plan);
+    if plan.steps[before..after].iter().any(Step::is_runnable) {
+        plan.steps.truncate(after);
+    }
+    storage::leftover_locks(case, &mut plan);
+    plan
+}
+
+fn split_brain(case: &Case<'_>, plan: &mut Plan) {
+    if case.has_fault(Kind::SplitBrain) {
+        plan.advise(
+            "Send all writes to one side. On the other, rename the table to keep its rows, correct the path, macros or \
+             ensemble, and create a replica on the right path. Then insert the rows that only the renamed table has.",
+        )
+        .risk("Each side has rows that the other lacks. Drop neither before they are merged.");
+    }
+}

@@ -1,0 +1,79 @@
+//! The lines of a shard's diagnosis that do not come from its plan.
+
+use std::cmp::Reverse;
+
+use super::builder::node;
+use super::case::Case;
+use crate::alerts::State;
+use crate::base::text::count;
+use crate::diagnosis::condition::{Condition, Kind};
+use crate::model::cause::UnknownReason;
+use crate::rules::finding::Finding;
+
+pub const HEALTHY: &str = "The table is healthy: every replica takes writes and has caught up, none is lost, and \
+                           nothing is stuck. The replicas' rows were not compared.";
+
+/// Why the shard is not healthy: faults, then minor conditions, then what is unknown.
+pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
+    let faults = || case.conditions.iter().filter(|condition| condition.is_fault());
+    // A fault says more than all that it leaves unknown.
+    let is_implied = |condition: &Condition<'_>, reason| {
+        faults().any(|fault| {
+            fault.subject.labels() == condition.subject.labels()
+                || (fault.kind == Kind::Blind && reason == UnknownReason::NotRead)
+        })
+    };
+    let mut told = case.conditions.clone();
+    told.retain(|condition| {
+        case.report.spoils_health(condition)
+            && condition.unknown_because().is_none_or(|reason| !is_implied(condition, reason))
+    });
+    told.sort_by_key(|condition| {
+        (!condition.is_fault(), condition.fact().is_none(), Reverse(case.report.rulebook.severity(condition)))
+    });
+    let mut lines: Vec<String> = told.iter().map(|condition| condition.statement().into_owned()).collect();
+    lines.extend(unconfirmed_alerts(case));
+    lines.extend(case.evidence.into_iter().flat_map(|evidence| evidence.gaps.iter().cloned()));
+    if case.has_changed {
+        let again = case.table.explain_command();
+        lines.push(format!("The table changed while it was being read, so no step is given. Run `{again}`."));
+    }
+    lines
+}
+
+/// A daemon may hold an alert from before its start, or from before it lost sight of the table.
+fn unconfirmed_alerts(case: &Case<'_>) -> Vec<String> {
+    let table = case.table;
+    let is_ours = |finding: &Finding| {
+        finding.table_name() == Some((table.database, table.name))
+            && finding.labels.get("zookeeper_path").is_none_or(|path| path == table.path)
+    };
+    let unconfirmed =
+        case.report.alerts.iter().filter(|alert| alert.out_of_sight && alert.state == State::Firing);
+    let names = unconfirmed.filter(|alert| is_ours(&alert.finding)).map(|alert| alert.finding.rule.name);
+    names.map(|name| format!("{name} is firing, and it is unknown whether its fault has ended.")).collect()
+}
+
+/// What is no fault of replication.
+pub fn worth_knowing(case: &Case<'_>) -> Vec<String> {
+    let advisory = case
+        .conditions
+        .iter()
+        .filter(|condition| condition.is_fault() && !case.report.spoils_health(condition));
+    let mut lines: Vec<String> = advisory.map(|condition| condition.statement().into_owned()).collect();
+    let leaders = case.replicas(|replica| replica.state.is_some_and(|state| state.is_leader));
+    if let ([leader], false) = (leaders.as_slice(), case.is_modern()) {
+        let (name, node) = (leader.name, node(leader));
+        lines.push(format!(
+            "The leader is {name} ({node}): on this version, OPTIMIZE and ALTER must go to it."
+        ));
+    }
+    if let Some(lost) = case.table.znodes.map(|znodes| znodes.swept.lost_parts).filter(|&lost| lost > 0) {
+        lines.push(format!(
+            "ClickHouse has given up {} of this table and put empty ones in their place. Block ranges cannot show \
+             those rows: look for them in each replica's detached/ folder, or in a backup.",
+            count(lost, "part")
+        ));
+    }
+    lines
+}

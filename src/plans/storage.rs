@@ -1,0 +1,120 @@
+//! Zero-copy locks, and the objects behind parts.
+
+use super::builder::{Plan, list, table};
+use super::case::Case;
+use super::znode_change::ZnodeOp;
+use crate::base::text::count;
+use crate::diagnosis::condition::Kind;
+use crate::model::locks::{Lock, LockVerdict, TableLocks};
+use crate::model::objects;
+
+/// A dropped replica can leave a million locks, which no one pastes.
+const LOCK_STEPS: usize = 200;
+
+fn locks<'a>(case: &Case<'a>) -> Option<&'a TableLocks> {
+    let scan = case.view.snapshot.locks.current(case.table.ensemble)?;
+    scan.tables.iter().find(|locks| locks.path == case.table.path)
+}
+
+fn note_the_rest(case: &Case<'_>, plan: &mut Plan, locks: usize) {
+    if locks > LOCK_STEPS {
+        let (rest, again) = (count(locks - LOCK_STEPS, "more lock"), case.table.explain_command());
+        plan.advise(format!("Run `{again}` again for {rest}."));
+    }
+}
+
+pub fn protect_shared_parts(case: &Case<'_>, plan: &mut Plan) {
+    for (replica, _) in case.replicas_with_fault(Kind::ZeroCopyDisabled) {
+        let name = replica.name;
+        let sql = format!(
+            "ALTER TABLE {} MODIFY SETTING allow_remote_fs_zero_copy_replication = 1",
+            table(replica)
+        );
+        plan.run(replica, format!("Switch zero-copy on again on {name}."), sql);
+        plan.advise(
+            "Run `replwatch check --deep` for objects that are already gone. To leave zero-copy safely, stop writes, copy \
+             into a new table without it, EXCHANGE TABLES, and drop the old one with the setting still on.",
+        );
+    }
+    let Some(locks) = locks(case).filter(|_| case.has_fault(Kind::MissingLocks)) else { return };
+    plan.say(format!(
+        "Locks are missing for {}.",
+        list(locks.missing.iter().map(|shared| shared.part.as_str()))
+    ));
+    for shared in locks.missing.iter().take(LOCK_STEPS) {
+        let description = format!("Lock {} for {}.", shared.part, shared.replica);
+        plan.znode(case, description, ZnodeOp::Create, format!("{}/{}", shared.object_path, shared.replica))
+            .risk("If the part has been merged away since, this fails or leaves a stale lock. Neither loses data.");
+    }
+    note_the_rest(case, plan, locks.missing.len());
+}
+
+pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {
+    for (holder, _) in case.replicas_with_fault(Kind::MergeLockStuck) {
+        plan.advise(format!(
+            "If nothing that you can repair blocks {}, restart its server: the merge lock ends with its session.",
+            holder.name
+        ));
+    }
+    let Some(locks) = locks(case).filter(|_| case.has_fault(Kind::StaleLocks)) else { return };
+    let is_stale = |lock: &&Lock| case.report.diagnosis.lock_verdict(lock) == LockVerdict::Stale;
+    let stale: Vec<_> = locks.suspects().filter(is_stale).collect();
+    plan.say("Stale locks cost space, not data.");
+    let obstacle = if !case.view.setup.cluster.zero_copy.exclusive_root {
+        Some("zero_copy.exclusive_root is false, so a server outside this cluster may own them")
+    } else {
+        (!locks.sees_frozen_parts)
+            .then_some("frozen parts cannot be seen, and may own them (see `replwatch doctor`)")
+    };
+    if let Some(obstacle) = obstacle {
+        plan.advise(format!("Leave the locks: {obstacle}. `replwatch locks` lists them."));
+        return;
+    }
+    plan.advise("Keep this plan: a lock is an empty znode, so its path is all that it takes to put it back. Bucket versioning keeps the objects.");
+    for lock in stale.iter().take(LOCK_STEPS) {
+        let description = format!(
+            "Delete the lock of {} on {}: {}.",
+            lock.holder,
+            lock.part,
+            lock.reason.trim_end_matches('.')
+        );
+        plan.znode(case, description, ZnodeOp::Delete { version: lock.version }, lock.path.clone())
+            .destructive("The objects are deleted when the last other holder lets go. If none is left, they become orphans.");
+    }
+    note_the_rest(case, plan, stale.len());
+}
+
+pub fn missing_objects(case: &Case<'_>, plan: &mut Plan) {
+    if !case.has_fault(Kind::ObjectsMissing) {
+        return;
+    }
+    let mut restorable = Vec::new();
+    let all = case.view.snapshot.parts_missing_objects();
+    for replica in &case.table.replicas {
+        let (server, (database, table)) = (replica.server.map(|server| server.name()), replica.local_name);
+        let is_own = |it: &&&objects::MissingPart| {
+            Some(it.server.as_str()) == server && it.database == database && it.table == table
+        };
+        let own: Vec<_> = all.iter().filter(is_own).collect();
+        let Some(first) = own.first() else { continue };
+        let objects = count(own.iter().map(|it| it.objects).sum::<u64>(), "object");
+        let parts = list(own.iter().map(|it| it.part.as_str()));
+        plan.say(format!("{} cannot read {parts}: the store {} lacks {objects}.", replica.name, first.store));
+        restorable.extend(own.iter().map(|it| it.restorable));
+    }
+
+    plan.advise("Stop whatever deletes objects, such as a lifecycle rule or a clean-up job. `replwatch check --deep` finds every damaged part.");
+    if restorable.iter().any(|&it| it != Some(false)) {
+        let lead = if restorable.contains(&Some(true)) {
+            "The bucket has earlier versions"
+        } else {
+            "If the store has versions or snapshots"
+        };
+        plan.advise(format!("{lead}: bring the objects back under the keys that system.remote_data_paths lists for those parts."));
+    }
+    plan.advise(match case.may_be_zero_copy() {
+        true => "For what the store cannot bring back, no safe step exists: the replicas share these objects. Restore from a backup.",
+        false => "For what the store cannot bring back, look for a replica that can read its own copy of the part, or restore from a backup.",
+    })
+    .risk("Do not DETACH or DROP the part: both are replicated, and take every healthy copy with them.");
+}

@@ -1,0 +1,56 @@
+//! A fault with its rule's name and settings. It outlives the snapshot in which it was found.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use serde::ser::SerializeStruct;
+use serde::{Serialize, Serializer};
+
+use super::rule::Rule;
+use crate::base::labels::{Labels, identity};
+use crate::config::Severity;
+use crate::model::cause::FaultCause;
+
+#[derive(Clone, PartialEq)]
+pub struct Finding {
+    pub rule: &'static Rule,
+    pub severity: Severity,
+    pub hold: Duration,
+    pub labels: Labels,
+    pub cause: Option<FaultCause>,
+    /// What is wrong, and what to do first.
+    pub summary: String,
+    /// What it depends on, so that an outage there can explain it.
+    pub server: Option<String>,
+    pub ensemble: Option<String>,
+}
+
+impl Finding {
+    /// An alert is its name and labels. Cause, summary and severity may change within one incident.
+    pub fn id(&self) -> u64 {
+        identity(self.rule.name, self.labels.iter())
+    }
+
+    /// Sorts the most severe first.
+    pub fn order(&self) -> impl Ord {
+        (Reverse(self.severity), self.rule.name, &self.labels)
+    }
+
+    /// Its database and table.
+    pub fn table_name(&self) -> Option<(&str, &str)> {
+        self.labels.get("database").zip(self.labels.get("table"))
+    }
+}
+
+/// As reports and explanations show it.
+impl Serialize for Finding {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_struct("Finding", 5)?;
+        fields.serialize_field("alert", self.rule.name)?;
+        fields.serialize_field("severity", &self.severity)?;
+        fields.serialize_field("cause", &self.cause)?;
+        fields.serialize_field("labels", &self.labels)?;
+        fields.serialize_field("summary", &self.summary)?;
+        fields.end()
+    }
+}

@@ -1,0 +1,279 @@
+//! Plans on paper. Those that are runnable are also carried out on real servers, in `tests/lab/plans`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{POLLS, lose_both, lose_r2};
+use crate::base::parse::log_entry::{Entry, part_name};
+use crate::fixture::{Fixture, Host, PATH, World};
+use crate::model::evidence::{Definition, Evidence, Local, Part, Registration, TableRecords};
+use crate::model::replica::{ReplicaStatus, Unfinished};
+use crate::model::view::Table;
+use crate::model::znodes::ReplicaZnodes;
+use crate::plans::explain;
+use crate::plans::explanation::ShardExplanation;
+use crate::plans::step::{Action, Step};
+
+/// `NAME` or `NAME=CONTENT`, with one row each.
+fn parts(names: &str) -> Vec<Part> {
+    let part = |word: &str| {
+        let (name, content) = word.split_once('=').unwrap_or((word, word));
+        Part {
+            name: name.to_owned(),
+            range: part_name(name).unwrap(),
+            rows: 1,
+            content: Some(content.to_owned()),
+        }
+    };
+    names.split_whitespace().map(part).collect()
+}
+
+/// What `explain` would read of a table whose replicas hold these parts.
+fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
+    let (mut evidence, mut registered, mut records) =
+        (Evidence::new(table, 0), BTreeMap::new(), TableRecords::default());
+    for (replica, held) in table.replicas.iter().zip(held) {
+        let name = replica.name.to_owned();
+        if let Some(&ReplicaZnodes { is_lost, is_lost_version, .. }) =
+            replica.znodes.filter(|znodes| znodes.registered)
+        {
+            registered.insert(name.clone(), Registration { is_lost, is_lost_version, log_pointer: Some(0) });
+            records.parts.insert(name.clone(), parts(held));
+        }
+        let engine_full = format!("ReplicatedMergeTree('{PATH}', '{{replica}}') ORDER BY a");
+        let create_table_query = format!("CREATE TABLE d.t (a UInt64) ENGINE = {engine_full}");
+        let definition =
+            Some(Definition { create_table_query, engine_full, database_engine: "Atomic".to_owned() });
+        let (patches, parts) = parts(held).into_iter().partition(Part::is_patch);
+        let local = match replica.status {
+            ReplicaStatus::Unknown => continue,
+            ReplicaStatus::Missing => Local::Gone,
+            _ => Local::Table { parts, patches, detached_parts: None, definition },
+        };
+        evidence.local.insert(name, local);
+    }
+    Evidence { registered: Some(registered), records: Some(records), ..evidence }
+}
+
+fn planned_with(
+    fault: impl Fn(&mut World),
+    held: [&str; 2],
+    adjust: impl FnOnce(&mut Evidence),
+) -> ShardExplanation {
+    let fixture = Fixture::healthy().after(POLLS, fault);
+    let report = fixture.report();
+    let table = &report.view.tables[0];
+    let mut evidence = evidence(table, held);
+    adjust(&mut evidence);
+    explain(&report, &[table], &[evidence]).shards.remove(0)
+}
+
+fn planned(fault: impl Fn(&mut World), held: [&str; 2]) -> ShardExplanation {
+    planned_with(fault, held, |_| {})
+}
+
+/// What a script does: each step's `sql`, `wait_until` or `znode`, as the JSON has them.
+fn script(steps: &[Step]) -> String {
+    let steps = serde_json::to_value(steps).unwrap();
+    let fields = steps
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|step| ["sql", "wait_until", "znode"].map(|field| &step[field]));
+    fields.filter(|value| !value.is_null()).map(|value| format!("{value}\n")).collect()
+}
+
+/// The risk of the one decision, and the script of what follows from it.
+#[track_caller]
+fn decision(shard: &ShardExplanation) -> (&str, String) {
+    assert_eq!(script(&shard.steps), "", "a script would act without the decision");
+    let step = shard.steps.iter().find(|step| step.if_accepted().is_some()).expect("a decision");
+    assert!(step.destructive);
+    (step.risk.as_deref().unwrap(), script(step.if_accepted().unwrap()))
+}
+
+#[track_caller]
+fn assert_only_advice(shard: &ShardExplanation, because: &str) {
+    assert!(shard.steps.iter().all(|step| matches!(step.action, Action::Manual)), "{:#?}", shard.steps);
+    assert!(shard.diagnosis.iter().any(|line| line.contains(because)), "{:#?}", shard.diagnosis);
+}
+
+#[track_caller]
+fn assert_in_order(script: &str, words: &[&str]) {
+    let mut rest = script;
+    for word in words {
+        rest = rest.split_once(word).unwrap_or_else(|| panic!("no {word} in its place in:\n{script}")).1;
+    }
+}
+
+fn unregister(host: &mut Host) {
+    host.refuse_writes();
+    host.znodes.registered = false;
+}
+
+fn wipe_znodes(world: &mut World) {
+    world.on_both(unregister);
+}
+
+#[test]
+fn a_restore_keeps_copies_first_and_starts_with_the_fullest() {
+    let shard = planned(wipe_znodes, ["0_0_0_0", "1_0_0_0 1_1_1_0"]);
+    assert_eq!(shard.source_replica.as_deref(), Some("r2"));
+    let words =
+        ["FREEZE", "FREEZE", "INSERT INTO", "RESTORE REPLICA", "RESTORE REPLICA", "ATTACH PARTITION ID '0'"];
+    assert_in_order(&script(&shard.steps), &words);
+}
+
+#[test]
+fn parts_of_equal_content_are_never_restored_or_attached() {
+    assert_only_advice(&planned(wipe_znodes, ["0_0_0_0=x 0_1_1_0=x"; 2]), "equal content");
+    assert_only_advice(&planned(lose_both, ["0_0_0_0=x 1_0_5_1", "0_1_1_0=x"]), "equal content");
+    // ClickHouse compares parts within a partition, and a clone keeps their names.
+    assert!(script(&planned(wipe_znodes, ["0_0_0_0=x 1_0_0_0=x"; 2]).steps).contains("RESTORE REPLICA"));
+    assert!(script(&planned(lose_both, ["0_0_0_0=x 0_1_1_0=x"; 2]).steps).contains("is_lost"));
+}
+
+#[test]
+fn lightweight_updates_are_no_rows_and_are_never_moved_or_undone() {
+    let patched = "0_0_0_0 patch-ab-0_0_0_0_1";
+    let shard = planned(wipe_znodes, [patched; 2]);
+    assert_only_advice(&shard, "lightweight updates");
+    assert_eq!((shard.replicas[0].rows, shard.replicas[0].parts), (Some(1), Some(1)));
+    assert_only_advice(&planned(lose_both, ["1_0_5_1", patched]), "lightweight updates");
+    assert_only_advice(&planned(lose_both, ["0_0_5_1", patched]), "lightweight updates");
+    assert!(script(&planned(lose_both, [patched; 2]).steps).contains("is_lost"));
+}
+
+#[test]
+fn a_restore_under_leftover_znodes_is_not_offered() {
+    let shard = planned_with(wipe_znodes, ["0_0_0_0"; 2], |evidence| evidence.has_leftover_znodes = true);
+    assert_only_advice(&shard, "own znodes remain");
+}
+
+#[test]
+fn rows_that_would_stay_detached_are_a_decision() {
+    let shard = planned(lose_both, ["0_1_5_1_6", "0_0_0_0"]);
+    let (risk, then) = decision(&shard);
+    assert!(risk.contains("gives up 1 row, in 0_0_0_0") && then.contains("is_lost"), "{risk}");
+
+    // r1 was restored before, so its block 0 is not the block 0 of r2.
+    let shard = planned(|world| unregister(&mut world.r2), ["0_0_0_0=x", "0_0_0_0=y"]);
+    assert!(decision(&shard).0.contains("more or other rows"));
+}
+
+#[test]
+fn rows_that_the_table_dropped_need_no_decision() {
+    let drop = (0, Entry::Drop(part_name("0_0_9_999999999").unwrap()));
+    let shard = planned_with(lose_both, ["1_0_0_0", "0_0_0_0"], |evidence| {
+        evidence.records.as_mut().unwrap().log = vec![drop]
+    });
+    assert_in_order(&script(&shard.steps), &["FREEZE", "r1/is_lost"]);
+}
+
+#[test]
+fn a_dead_replica_is_dropped_only_by_decision() {
+    let shard = planned(lose_r2, ["0_0_0_0", "0_0_0_0 0_1_1_0"]);
+    let (risk, then) = decision(&shard);
+    assert!(risk.starts_with("No good replica has 0_1_1_0") && then.contains("DROP REPLICA 'r2'"), "{risk}");
+    assert!(!decision(&planned(lose_r2, ["0_0_0_0"; 2])).0.contains("No good replica"));
+}
+
+#[test]
+fn an_empty_server_is_rebuilt_unasked_only_if_its_peers_have_every_part() {
+    let empty = |world: &mut World| world.r2.forget_table();
+    let safe = planned(empty, ["0_0_1_1", "0_0_0_0 0_1_1_0"]);
+    assert!(matches!(safe.steps[0].action, Action::Require { .. }));
+    assert_in_order(&script(&safe.steps), &["inserts_in_queue = 0", "DROP REPLICA 'r2'", "CREATE TABLE"]);
+    assert!(decision(&planned(empty, ["0_0_0_0", "0_0_0_0 0_1_1_0"])).0.contains("0_1_1_0"));
+    assert!(
+        decision(&planned_with(empty, ["0_0_0_0"; 2], |evidence| evidence.records = None))
+            .0
+            .contains("not read")
+    );
+}
+
+#[test]
+fn unexpected_parts_are_loaded_and_not_yet_restored() {
+    let fault = |world: &mut World| {
+        world.r2.refuse_writes();
+        world.r2.state.queue_exception = "Code: 231.".to_owned();
+    };
+    let script = script(&planned(fault, ["0_0_0_0", ""]).steps);
+    assert_in_order(&script, &["inserts_in_queue = 0", "DROP REPLICA 'r2'", "RESTART REPLICA"]);
+    assert!(!script.contains("RESTORE"), "{script}");
+}
+
+#[test]
+fn a_mutation_is_killed_only_by_decision() {
+    let failing = Unfinished {
+        id: "0000000001".to_owned(),
+        fail_reason: "Code: 6.".to_owned(),
+        ..Unfinished::default()
+    };
+    let shard = planned(|world| world.r1.mutation = Some(failing.clone()), ["0_0_0_0"; 2]);
+    assert_in_order(&decision(&shard).1, &["SELECT command", "KILL MUTATION"]);
+}
+
+#[test]
+fn nearly_lost_follows_its_rules_threshold() {
+    let extends_the_log = |more_yaml: &str| {
+        let fixture = Fixture::unread(more_yaml).after(POLLS, |_| {}).after(POLLS, |world| {
+            world.r2.stop();
+            world.r2.entries_behind = 200;
+        });
+        let report = fixture.report();
+        script(&explain(&report, &[&report.view.tables[0]], &[]).shards[0].steps)
+            .contains("logs_to_keep = 10000")
+    };
+    assert!(!extends_the_log(""));
+    assert!(extends_the_log("alerts: {rules: {ClickHouseReplicaNearlyLost: {threshold: 0.1}}}\n"));
+}
+
+#[test]
+fn a_table_that_changes_while_it_is_read_gets_no_step() {
+    let set_flag = |is_lost| {
+        move |evidence: &mut Evidence| {
+            evidence.registered.as_mut().unwrap().get_mut("r1").unwrap().is_lost = is_lost
+        }
+    };
+    for shard in [
+        planned_with(lose_both, ["0_0_0_0"; 2], set_flag(false)),
+        planned_with(|_| {}, ["0_0_0_0"; 2], set_flag(true)),
+    ] {
+        assert!(!shard.healthy && shard.steps.is_empty(), "{:?}", shard.diagnosis);
+    }
+}
+
+/// Whatever the replicas hold, a script that does act accounts for every part.
+#[test]
+fn no_script_restores_equal_parts_or_leaves_a_part_behind() {
+    let mut acted = 0;
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let blocks = (0..6).map(|block| {
+            let mutation = if random.u8(..12) == 0 { "_9" } else { "" };
+            format!("0_{block}_{block}_0{mutation}={}", random.u8(..25))
+        });
+        let blocks: Vec<String> = blocks.collect();
+        let mut some = || blocks.iter().filter(|_| random.u8(..3) > 0).cloned().collect::<Vec<_>>().join(" ");
+        let held = [some(), some()];
+        let shard = planned(wipe_znodes, [&held[0], &held[1]]);
+        let script = script(&shard.steps);
+        if script.is_empty() {
+            continue;
+        }
+        acted += 1;
+        let is_first = shard.source_replica.as_deref() == Some("r1");
+        let (mut kept, other) = (parts(&held[usize::from(!is_first)]), parts(&held[usize::from(is_first)]));
+        kept.extend(other.iter().filter(|part| script.contains(&format!("'{}'", part.name))).cloned());
+        assert!(
+            other.iter().all(|part| kept.iter().any(|own| own.name == part.name)),
+            "seed {seed} leaves a part"
+        );
+        assert_eq!(
+            kept.iter().map(|part| &part.content).collect::<BTreeSet<_>>().len(),
+            kept.len(),
+            "seed {seed}"
+        );
+    }
+    assert!(acted > 30, "only {acted} plans had steps");
+}

@@ -1,0 +1,135 @@
+use super::{R2, alert};
+use crate::fixture::{Fixture, World};
+use crate::model::replica::Unfinished;
+use crate::model::settings::RemoteSettings;
+
+/// Just past the threshold of 30 minutes.
+const OLD: u32 = 1801;
+
+#[test]
+fn lagging() {
+    let alert = alert("ClickHouseReplicaLagging", R2).seen_by("replicas");
+    alert.holds(|it| it.r2.state.absolute_delay = (301 + it.polls * 15).into());
+    alert.ignores(|it| it.r2.state.absolute_delay = 300);
+    alert.ignores(|it| it.r2.state.absolute_delay = (9000 - it.polls * 100).into());
+    // A clone fetches in no order, so its oldest entry ages while its queue drains.
+    alert.ignores(|it| {
+        it.r2.state.absolute_delay = (9000 + it.polls * 15).into();
+        it.r2.state.queue_size = 900 - it.polls * 10;
+    });
+    // Until its first queue update, a server reports the Unix time.
+    alert.ignores(|it| it.r2.state.absolute_delay = 1_800_000_000);
+}
+
+#[test]
+fn backlog() {
+    let alert = alert("ClickHouseQueueBacklog", R2).seen_by("replicas");
+    alert.holds(|it| it.r2.state.queue_size = 101);
+    alert.holds(|it| it.r2.state.queue_size += 200);
+    alert.ignores(|it| it.r2.state.queue_size = 100);
+    alert.ignores(|it| it.r2.state.queue_size = 5000 - it.polls * 10);
+}
+
+#[test]
+fn a_stuck_queue_has_its_cause() {
+    let alert = alert("ClickHouseQueueStuck", R2).seen_by("queue");
+    let exceptions = [
+        ("no_replica_has_part", "Code: 234. No active replica has part all_1_1_0 or covering part."),
+        ("storage_error", "Code: 499. Access Denied. (S3_ERROR)"),
+        ("zero_copy_error", "Code: 593. (ZERO_COPY_REPLICATION_ERROR)"),
+        ("checksum_mismatch", "Code: 40. Checksums of parts don't match."),
+        ("disk_full", "Code: 243. Cannot reserve 1.00 MiB, not enough space."),
+        ("other", "Code: 241. Memory limit exceeded."),
+    ];
+    for (cause, exception) in exceptions {
+        alert.holds_because(cause, |it| it.r2.enqueue("GET_PART", OLD, exception, ""));
+    }
+    alert.holds_because("postponed", |it| it.r2.enqueue("MERGE_PARTS", OLD, "", "Merges are cancelled"));
+}
+
+#[test]
+fn an_old_entry_is_not_stuck_while_work_goes_on() {
+    let alert = alert("ClickHouseQueueStuck", R2);
+    alert.ignores(|it| it.r2.enqueue("GET_PART", OLD - 1, "Code: 234.", ""));
+    alert.ignores(|it| {
+        it.r2.enqueue("MERGE_PARTS", OLD, "", "");
+        it.r2.queue.work_bytes += 1000;
+    });
+    alert.ignores(|it| {
+        it.r2.enqueue("GET_PART", OLD, "", "8 fetches already executing");
+        it.r2.state.queue_size = 90 - it.polls;
+    });
+}
+
+#[test]
+fn a_peers_merge_is_progress_only_with_zero_copy() {
+    let wait_for_peer = |zero_copy: bool| {
+        move |world: &mut World| {
+            world.r2.settings.remote =
+                Some(Box::new(RemoteSettings { zero_copy, ..RemoteSettings::default() }));
+            world.r2.enqueue("MERGE_PARTS", OLD, "", "waiting for another replica");
+            world.r1.enqueue("MERGE_PARTS", OLD, "", "");
+            world.r1.queue.work_bytes += 1000;
+        }
+    };
+    let alert = alert("ClickHouseQueueStuck", R2);
+    alert.ignores(wait_for_peer(true));
+    alert.holds(wait_for_peer(false));
+}
+
+#[test]
+fn other_work_does_not_hide_an_entry_that_fails() {
+    alert("ClickHouseQueueStuck", R2).holds_because("no_replica_has_part", |it| {
+        it.r2.enqueue("GET_PART", OLD, "Code: 234.", "");
+        it.r2.state.queue_size = 90 - it.polls;
+        it.r2.queue.work_bytes += 1000;
+    });
+}
+
+#[test]
+fn mutation_stuck() {
+    let mutation = |age_seconds: u32, parts_left: u32, fail_reason: &str| {
+        Some(Unfinished {
+            id: "0000000001".to_owned(),
+            age_seconds: age_seconds.into(),
+            parts_left: parts_left.into(),
+            fail_reason: fail_reason.to_owned(),
+            count: 1,
+        })
+    };
+    let alert = alert("ClickHouseMutationStuck", R2).seen_by("mutations");
+    alert.holds_because("failing", |it| it.r2.mutation = mutation(OLD, 5, "Code: 6. Cannot parse"));
+    alert.holds_because("no_progress", |it| it.r2.mutation = mutation(OLD, 5, ""));
+    alert.ignores(|it| it.r2.mutation = mutation(OLD - 1, 5, "Code: 6. Cannot parse"));
+    alert.ignores(|it| it.r2.mutation = mutation(OLD, 50 - it.polls, ""));
+    // One large part.
+    alert.ignores(|it| {
+        it.r2.mutation = mutation(OLD, 1, "");
+        it.r2.enqueue("MUTATE_PART", OLD, "", "");
+        it.r2.state.part_mutations_in_queue = 1;
+        it.r2.queue.work_bytes += 1000;
+    });
+}
+
+#[test]
+fn a_clock_that_is_ahead_makes_nothing_old() {
+    type Wait = fn(&mut World, u32);
+    let waits: [(&str, Wait); 3] = [
+        ("ClickHouseReplicaLagging", |it, age| it.r2.state.absolute_delay = age.into()),
+        ("ClickHouseQueueStuck", |it, age| it.r2.enqueue("GET_PART", age, "Code: 234.", "")),
+        ("ClickHouseMutationStuck", |it, age| {
+            it.r2.mutation = Some(Unfinished { age_seconds: age.into(), ..Unfinished::default() });
+        }),
+    ];
+    for (name, wait) in waits {
+        let found = |skews: (i64, i64), age| {
+            let fixture = Fixture::healthy().after(5, |it| {
+                (it.r1.info.clock_skew_seconds, it.r2.info.clock_skew_seconds) = skews;
+                wait(it, age);
+            });
+            alert(name, R2).find(&fixture).is_some()
+        };
+        assert!(!found((0, 3600), 3605) && !found((-3600, 0), 3605), "{name}");
+        assert!(found((0, 3600), 3600 + OLD) && found((3600, 0), OLD) && found((3600, 3600), OLD), "{name}");
+    }
+}

@@ -1,0 +1,103 @@
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::agreement::assert_no_output_is_healthy;
+use super::{POLLS, alert, described};
+use crate::base::failure::{Cause, Failure};
+use crate::base::labels::Pairs;
+use crate::fixture::Fixture;
+use crate::model::objects::{Coverage, Expected, MissingPart, Sample};
+use crate::model::settings::RemoteSettings;
+use crate::model::store::{Probe, Reached, Versioning};
+use crate::outputs::overview::Overview;
+use crate::plans::explain;
+
+const S3: &Pairs<'static> = &[("store", "s3")];
+
+/// A cluster whose table is on a remote disk, with the stores `s3` and `cold`.
+fn with_stores(probe: Result<Reached, Failure>, samples: [Sample; 2]) -> Fixture {
+    let store =
+        |name| format!("{{name: {name}, s3: {{bucket: {name}, access_key_id: id, secret_access_key: key}}}}");
+    let mut fixture = Fixture::unread(&format!("    object_stores: [{}, {}]\n", store("s3"), store("cold")));
+    let (now, took) = (fixture.now, Duration::from_millis(20));
+    for ((name, outcome), sample) in [("s3", probe), ("cold", Ok(versioned()))].into_iter().zip(samples) {
+        let gap = outcome.clone().err();
+        let probe = Probe { outcome, took, errors: BTreeMap::new(), recent: VecDeque::from([Some(took)]) };
+        fixture.snapshot.store_probe.0.entry(name.to_owned()).or_default().record(now, took, Ok(probe), gap);
+        fixture.snapshot.object_sample.0.entry(name.to_owned()).or_default().record(
+            now,
+            took,
+            Ok(sample),
+            None,
+        );
+    }
+    let zero_copy = || Some(Box::new(RemoteSettings { zero_copy: true, ..RemoteSettings::default() }));
+    fixture.after(POLLS, |world| world.on_both(|host| host.settings.remote = zero_copy()))
+}
+
+fn versioned() -> Reached {
+    Reached::S3 { versioning: Versioning::Enabled, write: None }
+}
+
+fn sample(checked: usize, unmatched: usize) -> Sample {
+    Sample {
+        prefix_is_empty: checked == 0,
+        coverage: Coverage { checked, unmatched, unlisted: 0 },
+        ..Sample::default()
+    }
+}
+
+#[test]
+fn a_fault_of_a_store_concerns_the_tables_on_it() {
+    let refused = Failure::new(Cause::Denied, "access denied");
+    let missing = MissingPart {
+        store: "s3".to_owned(),
+        server: "ch1:8123".to_owned(),
+        database: "d".to_owned(),
+        table: "t".to_owned(),
+        part: "all_1_1_0".to_owned(),
+        objects: 1,
+        wrong_size: 0,
+        restorable: None,
+        example: Expected { key: "data/abc".to_owned(), size: 1 },
+        id: 1,
+    };
+    let refuses_writes = Reached::S3 { versioning: Versioning::Enabled, write: Some(Err(refused.clone())) };
+    let faults = [
+        (alert("ClickHouseObjectStoreUnavailable", S3), Err(refused), Vec::new()),
+        (alert("ClickHouseObjectStoreDegraded", S3), Ok(refuses_writes), Vec::new()),
+        (
+            alert("ClickHouseObjectsMissing", &[("store", "s3"), ("database", "d"), ("table", "t")]),
+            Ok(versioned()),
+            vec![missing],
+        ),
+    ];
+    for (alert, probe, missing) in faults {
+        let fixture = with_stores(probe, [Sample { missing, ..sample(2, 0) }, sample(2, 0)]);
+        assert_no_output_is_healthy(&fixture, &alert.expect_in(&fixture));
+    }
+}
+
+#[test]
+fn an_unversioned_bucket_is_told_and_leaves_the_table_healthy() {
+    let fixture = with_stores(
+        Ok(Reached::S3 { versioning: Versioning::Off, write: None }),
+        [sample(2, 0), sample(2, 0)],
+    );
+    let (finding, report) = (alert("ClickHouseBucketUnversioned", S3).expect_in(&fixture), fixture.report());
+    let shard = explain(&report, &[&report.view.tables[0]], &[]).shards.remove(0);
+    assert!(shard.healthy && shard.findings == [finding], "{:?}", shard.diagnosis);
+}
+
+#[test]
+fn an_empty_prefix_pages_only_if_a_disk_is_left_unchecked() {
+    let mistyped = with_stores(Ok(versioned()), [sample(2, 2), sample(0, 4)]);
+    assert_no_output_is_healthy(
+        &mistyped,
+        &alert("ReplwatchBlind", &[("target", "cold")]).expect_in(&mistyped),
+    );
+
+    let unused = with_stores(Ok(versioned()), [sample(2, 0), sample(0, 2)]);
+    assert_eq!(described(&unused), [""; 0]);
+    assert!(Overview::of(&unused.report()).notes[0].message.contains("store cold matches no object"));
+}

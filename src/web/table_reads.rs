@@ -1,0 +1,68 @@
+//! The extra reads behind a table's page. However many people watch, one table is read at a time, with a
+//! pause after each.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::base::clock::Moment;
+use crate::base::failure::within;
+use crate::base::mutex::lock;
+use crate::collect::evidence::gather;
+use crate::collect::watch::Watch;
+use crate::model::snapshot::Snapshot;
+use crate::outputs::page::{Fresh, TableName};
+
+const PAUSE: Duration = Duration::from_secs(3);
+const DEADLINE: Duration = Duration::from_secs(8);
+/// A failure is kept too, so that a hung ensemble does not hold up every refresh.
+const KEPT_FOR: Duration = Duration::from_secs(15);
+
+/// The error says why the page must do with the snapshot.
+type Outcome = Result<Arc<Fresh>, String>;
+
+#[derive(Default)]
+pub struct TableReads {
+    /// When the latest reading ended. It is locked for as long as one runs.
+    turn: Arc<tokio::sync::Mutex<Option<Moment>>>,
+    /// `PAUSE` and `KEPT_FOR` keep this to a handful.
+    recent: Arc<Mutex<HashMap<TableName, (Moment, Outcome)>>>,
+}
+
+impl TableReads {
+    pub async fn get(&self, watch: Arc<Watch>, snapshot: Snapshot, name: &TableName) -> Outcome {
+        if let Some(outcome) = self.kept(name) {
+            return outcome;
+        }
+        let rested = |ended: Moment| Moment::now().since(ended) >= PAUSE;
+        let Some(mut turn) = self.turn.clone().try_lock_owned().ok().filter(|ended| ended.is_none_or(rested))
+        else {
+            return Err("extra reads are limited to one table every few seconds".to_owned());
+        };
+        let (name, recent) = (name.clone(), self.recent.clone());
+        // A task of its own, so that a visitor who leaves cannot skip the pause.
+        let reading = tokio::spawn(async move {
+            let read_at = Moment::now();
+            *turn = Some(read_at);
+            // Only this table stays in memory while it is read.
+            let mut view = watch.view(&snapshot);
+            view.tables.retain(|table| (table.database, table.name) == (&name.database, &name.table));
+            view.tables.shrink_to_fit();
+            let shards: Vec<_> = view.tables.iter().collect();
+            let outcome: Outcome = match within(DEADLINE, async { Ok(gather(&watch, &shards).await) }).await {
+                Ok(evidence) => Ok(Arc::new(Fresh { evidence, read_at })),
+                Err(failure) => Err(format!("the extra reads failed: {failure}")),
+            };
+            lock(&recent).insert(name, (Moment::now(), outcome.clone()));
+            *turn = Some(Moment::now());
+            outcome
+        });
+        reading.await.unwrap_or_else(|_| Err("the extra reads failed; see the daemon's log".to_owned()))
+    }
+
+    fn kept(&self, name: &TableName) -> Option<Outcome> {
+        let mut recent = lock(&self.recent);
+        recent.retain(|_, (at, _)| Moment::now().since(*at) < KEPT_FOR);
+        recent.get(name).map(|(_, outcome)| outcome.clone())
+    }
+}
