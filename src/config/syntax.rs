@@ -18,7 +18,8 @@ pub const MAX_DEPTH: usize = 32;
 const MAX_VALUES: usize = 250_000;
 const MAX_TEXT_BYTES: usize = 8 << 20;
 
-const QUOTE_ADVICE: &str = "put quotes around a value that starts with a symbol or holds `: `";
+const QUOTE_ADVICE: &str = "put quotes around a value that starts with a symbol or holds `: `, and retype any \
+                            non-breaking space or curly quote that was pasted";
 const TOML_ADVICE: &str = "if it is TOML, its name must end in .toml";
 
 /// Not `config`'s own formats: its JSON drops a duplicate key, and its TOML respells a password that looks like
