@@ -6,8 +6,7 @@ rule! {
     /// **Meaning.** replwatch cannot see a target, or sees only part of it. The cause is usually
     /// `missing_grant`, `auth_failed`, `timeout` or `limit` (a read hit one of replwatch's size limits).
     ///
-    /// **Impact.** Rules that need this target cannot tell whether they hold. A real fault there may raise no
-    /// alert.
+    /// **Impact.** Whatever needs this target is unknown. A real fault there may raise no alert.
     ///
     /// **Confirm.** Run `replwatch doctor`: it tries every connection and grant, and prints what cannot be
     /// seen.
@@ -15,6 +14,7 @@ rule! {
     /// **Fix.** Apply the fix that `doctor` prints. The user needs `SELECT ON system.*` and
     /// `SHOW TABLES ON *.*`; without the second, tables are silently absent. For `timeout`, check the route
     /// and the target's load. If a writable replica has no znodes, check the configured ensemble and chroot.
+    /// For the target `tables.include`, correct or remove the pattern that matches no table.
     ///
     /// **Do not.** Never take the absence of other alerts for health, or silence this one for good.
     BLIND = ReplwatchBlind, Blind, Warning, minutes(10), None,
