@@ -90,7 +90,7 @@ impl WireAlert {
     /// The finding and its start, if a daemon with this configuration's labels pushed this alert.
     pub fn adopted(&self, config: &Config) -> Option<(Finding, i64)> {
         let label = |name: &str| self.labels.get(name).map(String::as_str);
-        let annotation = |name: &str| self.annotations.get(name).map(|it| text::printable(it));
+        let annotation = |name: &str| self.annotations.get(name).map(|value| text::printable(value));
         let rule = rules::named(label("alertname")?)?;
         let labels = Labels::new(labels::NAMES.into_iter().filter_map(|name| Some((name, label(name)?))));
         let finding = Finding {
@@ -158,7 +158,9 @@ impl Outbox {
             for batch in sent.chunks(BATCH) {
                 let wire: Vec<_> = batch
                     .iter()
-                    .map(|(alert, end)| wire(alert, config, now, end.map_or(expires, |it| it.unix_millis)))
+                    .map(|(alert, end)| {
+                        wire(alert, config, now, end.map_or(expires, |ended| ended.unix_millis))
+                    })
                     .collect();
                 client.call(client.http.post(&client.url).json(&wire)).await?;
             }
@@ -193,7 +195,7 @@ fn annotations(config: &Config, alert: &str, summary: &str, cause: Option<&str>)
     let runbook = runbook_url(config, alert);
     let all = [("summary", summary), ("runbook_url", &runbook), SOURCE]
         .into_iter()
-        .chain(cause.map(|it| ("cause", it)));
+        .chain(cause.map(|cause| ("cause", cause)));
     all.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 

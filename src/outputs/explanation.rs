@@ -9,15 +9,15 @@ use crate::plans::step::Step;
 type Column = (&'static str, fn(&ReplicaSummary) -> Option<String>);
 
 pub(super) const COLUMNS: [Column; 9] = [
-    ("node", |it| it.node.clone()),
-    ("state", |it| Some(it.state.replace('_', " "))),
-    ("lost", |it| it.is_lost.map(yes_or_no)),
-    ("log pointer", |it| Some(it.log_pointer?.to_string())),
-    ("rows", |it| Some(it.rows?.to_string())),
-    ("parts", |it| Some(it.parts?.to_string())),
-    ("detached", |it| Some(it.detached_parts?.to_string())),
-    ("queue", |it| Some(it.queue?.to_string())),
-    ("leader", |it| it.is_leader.map(yes_or_no)),
+    ("node", |replica| replica.node.clone()),
+    ("state", |replica| Some(replica.state.replace('_', " "))),
+    ("lost", |replica| replica.is_lost.map(yes_or_no)),
+    ("log pointer", |replica| Some(replica.log_pointer?.to_string())),
+    ("rows", |replica| Some(replica.rows?.to_string())),
+    ("parts", |replica| Some(replica.parts?.to_string())),
+    ("detached", |replica| Some(replica.detached_parts?.to_string())),
+    ("queue", |replica| Some(replica.queue?.to_string())),
+    ("leader", |replica| replica.is_leader.map(yes_or_no)),
 ];
 
 pub fn text(explanation: &Explanation) -> String {

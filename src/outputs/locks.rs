@@ -96,7 +96,8 @@ impl LockList {
             locks => super::text_table(&header, locks.iter().map(cells).collect()) + "\n",
         };
         let [stale, suspect, unexplained] =
-            [LockVerdict::Stale, LockVerdict::Suspect, LockVerdict::Unexplained].map(|it| self.count(it));
+            [LockVerdict::Stale, LockVerdict::Suspect, LockVerdict::Unexplained]
+                .map(|verdict| self.count(verdict));
         let scanned = text::count(self.scanned, "lock");
         format!(
             "{table}{scanned} scanned: {stale} stale, {suspect} suspect, {unexplained} unexplained\n{}",

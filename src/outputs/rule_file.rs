@@ -57,7 +57,7 @@ pub fn render(config: &Config) -> anyhow::Result<String> {
     };
     let subject = "{{ range $name, $value := $labels }}{{ if ne $name \"severity\" }} {{ $name }}={{ $value }}{{ end }}{{ end }}";
     let passed_on = |name| rule(name, expression(name, severities), &format!("{name}:{subject}"));
-    let mut all: Vec<_> = rules::ALL.iter().map(|it| passed_on(it.name)).collect();
+    let mut all: Vec<_> = rules::ALL.iter().map(|rule| passed_on(rule.name)).collect();
     let no_daemon = "absent(up{job=\"replwatch\"} == 1)".to_owned();
     let mut down = rule("ReplwatchDown", no_daemon, "No replwatch answers, so nothing watches replication");
     down.hold = Some("5m");

@@ -43,7 +43,7 @@ fn extend_log(case: &Case<'_>, plan: &mut Plan) {
         );
         return;
     }
-    for peer in case.replicas(|it| it.status == ReplicaStatus::Writable) {
+    for peer in case.replicas(|replica| replica.status == ReplicaStatus::Writable) {
         let sql = format!("ALTER TABLE {} MODIFY SETTING max_replicated_logs_to_keep = {limit}", table(peer));
         plan.run(peer, format!("Buy time: let {} keep more of the log.", peer.name), sql).risk(
             "The log takes memory in the ensemble. Put the setting back once the replica has caught up.",

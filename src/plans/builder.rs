@@ -98,11 +98,11 @@ impl Plan {
         if name != DEFAULT_ENSEMBLE {
             description += &format!(" The znode is in the ensemble {name}.");
         }
-        if ensemble.is_some_and(|it| it.digest.is_some() || it.tls.is_some()) {
+        if ensemble.is_some_and(|ensemble| ensemble.digest.is_some() || ensemble.tls.is_some()) {
             description += " Give the client the ensemble's credentials and TLS options.";
         }
-        let chroot = ensemble.and_then(|it| it.chroot.clone());
-        let member = ensemble.and_then(|it| it.hosts.first().cloned());
+        let chroot = ensemble.and_then(|ensemble| ensemble.chroot.clone());
+        let member = ensemble.and_then(|ensemble| ensemble.hosts.first().cloned());
         self.add(description, Action::Znode { znode: ZnodeChange { op, path, chroot, member } })
     }
 

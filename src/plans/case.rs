@@ -65,19 +65,20 @@ impl<'a> Case<'a> {
     }
 
     pub fn is_registered(&self, replica: &Replica<'_>) -> Option<bool> {
-        let fresh = self.evidence.and_then(|it| it.registered.as_ref());
-        fresh.map(|all| all.contains_key(replica.name)).or(replica.znodes.map(|it| it.registered))
+        let fresh = self.evidence.and_then(|evidence| evidence.registered.as_ref());
+        fresh.map(|all| all.contains_key(replica.name)).or(replica.znodes.map(|znodes| znodes.registered))
     }
 
     pub fn is_lost(&self, replica: &Replica<'_>) -> Option<bool> {
-        let flag = self.registration(replica).map(|it| it.is_lost).or(replica.is_lost());
+        let flag = self.registration(replica).map(|registration| registration.is_lost).or(replica.is_lost());
         flag.filter(|_| self.is_registered(replica) == Some(true))
     }
 
     /// The replicas that take writes and are not marked as lost, shortest queue first.
     pub fn good_replicas(&self) -> Vec<&'a Replica<'a>> {
-        let mut good =
-            self.replicas(|it| it.status == ReplicaStatus::Writable && self.is_lost(it) == Some(false));
+        let mut good = self.replicas(|replica| {
+            replica.status == ReplicaStatus::Writable && self.is_lost(replica) == Some(false)
+        });
         good.sort_by_key(|replica| replica.state.map(|state| state.queue_size));
         good
     }
@@ -98,16 +99,17 @@ impl<'a> Case<'a> {
     /// Replicated database refuses DETACH and repeats CREATE on every server.
     pub fn plain_definition(&self, replica: &Replica<'_>) -> Option<&'a Definition> {
         let Local::Table { definition, .. } = self.local(replica)? else { return None };
-        definition.as_ref().filter(|it| {
-            let has_secrets = ["disk(", "[HIDDEN]"].iter().any(|sign| it.create_table_query.contains(sign));
-            it.database_engine == "Atomic" && !has_secrets
+        definition.as_ref().filter(|definition| {
+            let has_secrets =
+                ["disk(", "[HIDDEN]"].iter().any(|sign| definition.create_table_query.contains(sign));
+            definition.database_engine == "Atomic" && !has_secrets
         })
     }
 
     /// Unknown settings count as zero-copy, which rules out more steps.
     pub fn may_be_zero_copy(&self) -> bool {
         let mut seen = self.table.replicas.iter().filter(|replica| replica.state.is_some());
-        seen.any(|replica| replica.settings().is_none_or(|it| it.is_zero_copy()))
+        seen.any(|replica| replica.settings().is_none_or(|settings| settings.is_zero_copy()))
     }
 
     /// Whether every server that answers has the statements that plans use. The column came after all of them.
@@ -132,7 +134,7 @@ impl<'a> Case<'a> {
             is_leader: replica.state.map(|state| state.is_leader),
             log_pointer: self
                 .registration(replica)
-                .map_or(replica.znodes.and_then(|it| it.log_pointer), |it| it.log_pointer),
+                .map_or(replica.znodes.and_then(|znodes| znodes.log_pointer), |fresh| fresh.log_pointer),
             rows: parts.map(rows_in),
             parts: parts.map(|parts| parts.len() as u64),
             detached_parts: match self.local(replica) {

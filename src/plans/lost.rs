@@ -28,8 +28,10 @@ pub fn all(case: &Case<'_>, plan: &mut Plan) {
         ));
     }
     let Some(choice) = rescue::choose(case, plan, &registered, Rejoin::Clone) else { return };
-    let Some(source) = registered.iter().copied().find(|it| it.name == choice.source) else { return };
-    let present: Vec<_> = registered.iter().copied().filter(|it| it.state.is_some()).collect();
+    let Some(source) = registered.iter().copied().find(|replica| replica.name == choice.source) else {
+        return;
+    };
+    let present: Vec<_> = registered.iter().copied().filter(|replica| replica.state.is_some()).collect();
     let followers = others(&present, source, ReplicaStatus::ReadOnly);
     if let Some(obstacle) = obstacles::find(case, &choice, &followers, Rejoin::Clone) {
         let then = format!(

@@ -31,7 +31,8 @@ pub fn choose<'a>(
         ));
         return None;
     };
-    let is_unseen = |it: &&Replica<'a>| !matches!(case.local(it), Some(Local::Table { .. } | Local::Gone));
+    let is_unseen =
+        |replica: &&Replica<'a>| !matches!(case.local(replica), Some(Local::Table { .. } | Local::Gone));
     let unseen: Vec<_> = replicas.iter().copied().filter(is_unseen).collect();
     if !unseen.is_empty() {
         let unseen = names(&unseen);
@@ -47,7 +48,7 @@ pub fn choose<'a>(
         .destructive("Rows that only that replica holds are given up. Copy its data directory first, if any is left.");
         return None;
     }
-    let is_listed = |name: &String| case.table.replicas.iter().any(|it| it.name == name);
+    let is_listed = |name: &String| case.table.replicas.iter().any(|replica| replica.name == name);
     let all_listed = evidence.registered.as_ref().is_some_and(|all| all.keys().all(is_listed));
     let Some(records) = evidence.records.as_ref().filter(|_| all_listed) else {
         plan.say("No source can be chosen safely: the table's replicas, log and queues were not all read.");
@@ -55,7 +56,7 @@ pub fn choose<'a>(
         return None;
     };
     let holder = |replica: &&'a Replica<'a>| {
-        let log_pointer = case.registration(replica).and_then(|it| it.log_pointer);
+        let log_pointer = case.registration(replica).and_then(|registration| registration.log_pointer);
         Some(Holder {
             name: replica.name,
             parts: case.parts(replica)?,
@@ -83,18 +84,18 @@ fn describe(plan: &mut Plan, choice: &Choice<'_>) {
     });
     for held in choice.leftovers.chunk_by(|a, b| a.replica == b.replica) {
         for (fate, meaning) in FATES {
-            let parts: Vec<_> = held.iter().filter(|it| it.fate == fate).collect();
+            let parts: Vec<_> = held.iter().filter(|leftover| leftover.fate == fate).collect();
             let Some(first) = parts.first() else { continue };
             let rows = count(rows_in(parts.iter().map(|left| left.part)), "row");
-            let parts = list(parts.iter().map(|it| it.part.name.as_str()));
+            let parts = list(parts.iter().map(|leftover| leftover.part.name.as_str()));
             plan.say(format!("{} holds {parts} ({rows}), which {source} lacks. {meaning}", first.replica));
         }
     }
-    plan.parts_only_elsewhere.extend(choice.leftovers.iter().map(|it| PartElsewhere {
-        replica: it.replica.to_owned(),
-        part: it.part.name.clone(),
-        rows: it.part.rows,
-        fate: it.fate,
+    plan.parts_only_elsewhere.extend(choice.leftovers.iter().map(|leftover| PartElsewhere {
+        replica: leftover.replica.to_owned(),
+        part: leftover.part.name.clone(),
+        rows: leftover.part.rows,
+        fate: leftover.fate,
     }));
     if !choice.revived.is_empty() {
         let parts = list(choice.revived.iter().map(|part| part.name.as_str()));
@@ -117,7 +118,7 @@ const FATES: [(Fate, &str); 6] = [
 ];
 
 pub fn has(choice: &Choice<'_>, fate: Fate) -> bool {
-    choice.leftovers.iter().any(|it| it.fate == fate)
+    choice.leftovers.iter().any(|leftover| leftover.fate == fate)
 }
 
 /// Whether parts must travel from another replica to the source.
@@ -127,7 +128,8 @@ pub fn brings_parts_back(choice: &Choice<'_>) -> bool {
 
 /// The clauses of the table's definition that follow its engine.
 pub fn clauses<'a>(case: &Case<'a>, replica: &Replica<'_>) -> Option<&'a str> {
-    engine::clauses(&case.plain_definition(replica)?.engine_full).filter(|it| it.contains("ORDER BY"))
+    engine::clauses(&case.plain_definition(replica)?.engine_full)
+        .filter(|clauses| clauses.contains("ORDER BY"))
 }
 
 /// The time in the names tells this plan's backups and side tables from an earlier one's.
@@ -148,8 +150,11 @@ fn side_table(case: &Case<'_>, replica: &Replica<'_>) -> String {
 }
 
 pub fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Part> {
-    let own = choice.leftovers.iter().filter(|it| it.replica == replica.name && it.fate == Fate::Reattached);
-    own.map(|it| it.part).collect()
+    let own = choice
+        .leftovers
+        .iter()
+        .filter(|leftover| leftover.replica == replica.name && leftover.fate == Fate::Reattached);
+    own.map(|leftover| leftover.part).collect()
 }
 
 fn partitions<'a>(parts: &[&'a Part]) -> BTreeSet<&'a str> {

@@ -37,7 +37,7 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
 }
 
 fn metadata_missing<'a>(case: &Case<'a>, plan: &mut Plan, unregistered: &[&'a Replica<'a>]) {
-    let is_first = case.table.replicas.iter().all(|it| case.is_registered(it) == Some(false));
+    let is_first = case.table.replicas.iter().all(|replica| case.is_registered(replica) == Some(false));
     if case.evidence.is_some_and(|evidence| evidence.has_leftover_znodes) {
         plan.say(
             "No replica is registered, but the table's own znodes remain. SYSTEM RESTORE REPLICA would now leave \

@@ -92,19 +92,19 @@ pub fn missing_objects(case: &Case<'_>, plan: &mut Plan) {
     let all = case.view.snapshot.parts_missing_objects();
     for replica in &case.table.replicas {
         let (server, (database, table)) = (replica.server.map(|server| server.name()), replica.local_name);
-        let is_own = |it: &&&objects::MissingPart| {
-            Some(it.server.as_str()) == server && it.database == database && it.table == table
+        let is_own = |missing: &&&objects::MissingPart| {
+            Some(missing.server.as_str()) == server && missing.database == database && missing.table == table
         };
         let own: Vec<_> = all.iter().filter(is_own).collect();
         let Some(first) = own.first() else { continue };
-        let objects = count(own.iter().map(|it| it.objects).sum::<u64>(), "object");
-        let parts = list(own.iter().map(|it| it.part.as_str()));
+        let objects = count(own.iter().map(|missing| missing.objects).sum::<u64>(), "object");
+        let parts = list(own.iter().map(|missing| missing.part.as_str()));
         plan.say(format!("{} cannot read {parts}: the store {} lacks {objects}.", replica.name, first.store));
-        restorable.extend(own.iter().map(|it| it.restorable));
+        restorable.extend(own.iter().map(|missing| missing.restorable));
     }
 
     plan.advise("Stop whatever deletes objects, such as a lifecycle rule or a clean-up job. `replwatch check --deep` finds every damaged part.");
-    if restorable.iter().any(|&it| it != Some(false)) {
+    if restorable.iter().any(|&can_restore| can_restore != Some(false)) {
         let lead = if restorable.contains(&Some(true)) {
             "The bucket has earlier versions"
         } else {

@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn a_name_that_cannot_be_quoted_gives_a_comment() {
         let comments =
-            |path| lines(ZnodeOp::Create, path).iter().map(|it| it.starts_with('#')).collect::<Vec<_>>();
+            |path| lines(ZnodeOp::Create, path).iter().map(|line| line.starts_with('#')).collect::<Vec<_>>();
         assert_eq!(comments("/a;b"), [true, false]);
         assert_eq!(comments("/a\nb"), [true, true]);
     }

@@ -12,10 +12,10 @@ fn log_pinned() {
     alert.holds(pin(2001));
     alert.ignores(pin(2000));
     // A burst that the next clean-up trims.
-    alert.ignores(|it| it.swept.log_entries = 5000);
-    alert.ignores(|it| {
-        pin(5000)(it);
-        it.r2.stop();
+    alert.ignores(|world| world.swept.log_entries = 5000);
+    alert.ignores(|world| {
+        pin(5000)(world);
+        world.r2.stop();
     });
 }
 
@@ -25,17 +25,17 @@ fn metadata_mismatch() {
     let alert = alert("ClickHouseMetadataMismatch", R2);
     alert.seen_by("znodes").holds(fall_behind);
     alert.seen_by("queue").holds(fall_behind);
-    alert.ignores(|it| {
-        fall_behind(it);
-        it.r2.enqueue("ALTER_METADATA", 5, "", "");
+    alert.ignores(|world| {
+        fall_behind(world);
+        world.r2.enqueue("ALTER_METADATA", 5, "", "");
     });
     // The ALTER is still in the log.
-    alert.ignores(|it| {
-        fall_behind(it);
-        it.r2.entries_behind = 1;
+    alert.ignores(|world| {
+        fall_behind(world);
+        world.r2.entries_behind = 1;
     });
     // An old server has no such znode.
-    alert.ignores(|it| it.r2.znodes.metadata_version = None);
+    alert.ignores(|world| world.r2.znodes.metadata_version = None);
 }
 
 fn move_r2(world: &mut World) {
@@ -62,12 +62,12 @@ pub fn two_shards(also_together_in: Option<&'static str>) -> impl Fn(&mut World)
 fn split_brain() {
     let alert = alert("ClickHouseSplitBrain", &[("database", "d"), ("table", "t")]).seen_by("replicas");
     alert.holds_because("different_paths", move_r2);
-    alert.holds_because("different_ensembles", |it| it.r2_uses_another_ensemble = true);
+    alert.holds_because("different_ensembles", |world| world.r2_uses_another_ensemble = true);
     alert.ignores(two_shards(None));
     alert.ignores(two_shards(Some("all-replicated")));
-    alert.ignores(|it| {
-        move_r2(it);
-        it.on_both(|host| host.shards[0].cluster = "all-replicated".to_owned());
+    alert.ignores(|world| {
+        move_r2(world);
+        world.on_both(|host| host.shards[0].cluster = "all-replicated".to_owned());
     });
 }
 
@@ -81,19 +81,19 @@ fn ddl_stuck() {
         ..Tasks::default()
     };
     let alert = alert("ClickHouseDDLStuck", WHOLE_CLUSTER).seen_by("ddl");
-    let finding = alert.holds(|it| it.ddl = tasks(1, 1801));
+    let finding = alert.holds(|world| world.ddl = tasks(1, 1801));
     assert!(finding.summary.contains("ch2:9000"), "{}", finding.summary);
-    alert.ignores(|it| it.ddl = tasks(1, 1799));
-    alert.ignores(|it| it.ddl = tasks(0, 9000));
-    alert.ignores(|it| (it.ddl, it.r1.info.clock_skew_seconds) = (tasks(1, 3605), 3600));
+    alert.ignores(|world| world.ddl = tasks(1, 1799));
+    alert.ignores(|world| world.ddl = tasks(0, 9000));
+    alert.ignores(|world| (world.ddl, world.r1.info.clock_skew_seconds) = (tasks(1, 3605), 3600));
 }
 
 #[test]
 fn database_replica_unhealthy() {
     let labels = &[("database", "d"), ("replica", "1|r2")];
     let alert = alert("ClickHouseDatabaseReplicaUnhealthy", labels).seen_by("databases");
-    alert.holds_because("inactive", |it| it.database_replica.active = false);
-    alert.holds_because("metadata_missing", |it| it.database_replica.registered = false);
-    alert.holds_because("nearly_lost", |it| it.database_replica.entries_behind = 900);
-    alert.ignores(|it| it.database_replica.entries_behind = 3);
+    alert.holds_because("inactive", |world| world.database_replica.active = false);
+    alert.holds_because("metadata_missing", |world| world.database_replica.registered = false);
+    alert.holds_because("nearly_lost", |world| world.database_replica.entries_behind = 900);
+    alert.ignores(|world| world.database_replica.entries_behind = 3);
 }

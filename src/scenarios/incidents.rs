@@ -37,36 +37,36 @@ fn each_change_of_an_alert_is_one_transition() {
 
 #[test]
 fn an_ensemble_outage_is_one_page_though_a_replica_reconnects_late() {
-    let phases: [(u32, Change); 2] = [(30, World::lose_quorum), (2, |it| it.r2.expire_session())];
+    let phases: [(u32, Change); 2] = [(30, World::lose_quorum), (2, |world| world.r2.expire_session())];
     assert_eq!(pages(&phases), ["ClickHouseKeeperUnavailable"]);
 }
 
 #[test]
 fn a_dead_server_is_one_page() {
-    assert_eq!(pages(&[(30, |it| it.r2.stop())]), ["ClickHouseNodeUnreachable"]);
+    assert_eq!(pages(&[(30, |world| world.r2.stop())]), ["ClickHouseNodeUnreachable"]);
 }
 
 #[test]
 fn a_dead_cluster_is_one_page() {
-    assert_eq!(pages(&[(30, |it| it.on_both(Host::stop))]), ["ClickHouseClusterUnreachable"]);
+    assert_eq!(pages(&[(30, |world| world.on_both(Host::stop))]), ["ClickHouseClusterUnreachable"]);
 }
 
 #[test]
 fn a_rolling_restart_pages_nobody() {
     let phases: [(u32, Change); 4] = [
-        (2, |it| it.r1.stop()),
-        (4, |it| it.r1.restart()),
-        (2, |it| it.r2.stop()),
-        (4, |it| it.r2.restart()),
+        (2, |world| world.r1.stop()),
+        (4, |world| world.r1.restart()),
+        (2, |world| world.r2.stop()),
+        (4, |world| world.r2.restart()),
     ];
     assert_eq!(pages(&phases), [""; 0]);
 }
 
 #[test]
 fn losing_all_replicas_is_one_page() {
-    let lose: Change = |it| {
-        it.on_both(Host::refuse_writes);
-        it.on_both(Host::mark_lost);
+    let lose: Change = |world| {
+        world.on_both(Host::refuse_writes);
+        world.on_both(Host::mark_lost);
     };
     assert_eq!(pages(&[(30, lose)]), ["ClickHouseAllReplicasLost"]);
 }
@@ -74,14 +74,14 @@ fn losing_all_replicas_is_one_page() {
 #[test]
 fn a_dead_server_does_not_silence_the_loss_of_its_replica() {
     let phases: [(u32, Change); 3] = [
-        (15, |it| it.r2.stop()),
-        (10, |it| {
-            it.r2.stop();
-            it.r2.entries_behind = 600;
+        (15, |world| world.r2.stop()),
+        (10, |world| {
+            world.r2.stop();
+            world.r2.entries_behind = 600;
         }),
-        (15, |it| {
-            it.r2.stop();
-            it.r2.mark_lost();
+        (15, |world| {
+            world.r2.stop();
+            world.r2.mark_lost();
         }),
     ];
     assert_eq!(

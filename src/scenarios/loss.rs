@@ -35,7 +35,7 @@ fn nearly_lost() {
     alert.holds(stop_r2_behind(500));
     alert.holds(lose_r2);
     alert.ignores(stop_r2_behind(499));
-    alert.ignores(|it| it.r2.entries_behind = 900);
+    alert.ignores(|world| world.r2.entries_behind = 900);
     alert.ignores(create_r2);
     alert.ignores(drop_r2);
     alert.ignores(clone_to_r2);
@@ -43,9 +43,9 @@ fn nearly_lost() {
 
 #[test]
 fn headroom_is_measured_against_the_setting_of_the_leader_that_trims() {
-    alert("ClickHouseReplicaNearlyLost", R2).holds(|it| {
-        it.r1.settings.log_limit = Some(100);
-        stop_r2_behind(60)(it);
+    alert("ClickHouseReplicaNearlyLost", R2).holds(|world| {
+        world.r1.settings.log_limit = Some(100);
+        stop_r2_behind(60)(world);
     });
 }
 
@@ -64,7 +64,7 @@ fn lost() {
 fn dropping_a_lost_replica_resolves_it() {
     let faulty = Fixture::healthy().after(POLLS, lose_r2);
     let finding = alert("ClickHouseReplicaLost", R2).expect_in(&faulty);
-    assert!(has_ended(&finding, &faulty.after(1, |it| it.r2.znodes.registered = false)));
+    assert!(has_ended(&finding, &faulty.after(1, |world| world.r2.znodes.registered = false)));
 }
 
 #[test]
@@ -72,10 +72,10 @@ fn last_good_replica() {
     let alert = alert("ClickHouseLastGoodReplica", TABLE).seen_by("znodes");
     let finding = alert.holds(lose_r2);
     assert!(finding.summary.contains("r1"), "{}", finding.summary);
-    alert.ignores(|it| it.r2.stop());
+    alert.ignores(|world| world.r2.stop());
     alert.ignores(lose_both);
     alert.ignores(create_r2);
-    alert.ignores(|it| (it.r2.has_table, it.r2.znodes.registered) = (false, false));
+    alert.ignores(|world| (world.r2.has_table, world.r2.znodes.registered) = (false, false));
 }
 
 #[test]
@@ -84,8 +84,8 @@ fn all_replicas_lost() {
     alert.holds(lose_both);
     alert.ignores(lose_r2);
     alert.ignores(World::lose_quorum);
-    alert.ignores(|it| {
-        it.on_both(|host| {
+    alert.ignores(|world| {
+        world.on_both(|host| {
             host.refuse_writes();
             host.znodes.registered = false;
         });

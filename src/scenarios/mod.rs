@@ -49,7 +49,11 @@ impl Alert {
 
     fn find(self, fixture: &Fixture) -> Option<Finding> {
         let labels = Labels::new(self.labels.iter().copied().chain([(CLUSTER, "prod")]));
-        fixture.report().findings().into_iter().find(|it| it.rule.name == self.name && it.labels == labels)
+        fixture
+            .report()
+            .findings()
+            .into_iter()
+            .find(|finding| finding.rule.name == self.name && finding.labels == labels)
     }
 
     #[track_caller]
@@ -108,7 +112,7 @@ impl Alert {
     fn ignores_in(self, mut fixture: Fixture, look_alike: impl Fn(&mut World)) {
         for _ in 0..POLLS * 2 {
             fixture = fixture.after(1, &look_alike);
-            let found = fixture.report().findings().iter().any(|it| it.rule.name == self.name);
+            let found = fixture.report().findings().iter().any(|finding| finding.rule.name == self.name);
             assert!(!found, "{} holds: {:#?}", self.name, described(&fixture));
         }
     }
@@ -120,7 +124,9 @@ fn has_ended(finding: &Finding, fixture: &Fixture) -> bool {
 }
 
 fn described(fixture: &Fixture) -> Vec<String> {
-    let describe = |it: &Finding| format!("{} {:?} {:?}: {}", it.rule.name, it.cause, it.labels, it.summary);
+    let describe = |finding: &Finding| {
+        format!("{} {:?} {:?}: {}", finding.rule.name, finding.cause, finding.labels, finding.summary)
+    };
     fixture.report().findings().iter().map(describe).collect()
 }
 

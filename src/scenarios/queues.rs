@@ -9,25 +9,25 @@ const OLD: u32 = 1801;
 #[test]
 fn lagging() {
     let alert = alert("ClickHouseReplicaLagging", R2).seen_by("replicas");
-    alert.holds(|it| it.r2.state.absolute_delay = (301 + it.polls * 15).into());
-    alert.ignores(|it| it.r2.state.absolute_delay = 300);
-    alert.ignores(|it| it.r2.state.absolute_delay = (9000 - it.polls * 100).into());
+    alert.holds(|world| world.r2.state.absolute_delay = (301 + world.polls * 15).into());
+    alert.ignores(|world| world.r2.state.absolute_delay = 300);
+    alert.ignores(|world| world.r2.state.absolute_delay = (9000 - world.polls * 100).into());
     // A clone fetches in no order, so its oldest entry ages while its queue drains.
-    alert.ignores(|it| {
-        it.r2.state.absolute_delay = (9000 + it.polls * 15).into();
-        it.r2.state.queue_size = 900 - it.polls * 10;
+    alert.ignores(|world| {
+        world.r2.state.absolute_delay = (9000 + world.polls * 15).into();
+        world.r2.state.queue_size = 900 - world.polls * 10;
     });
     // Until its first queue update, a server reports the Unix time.
-    alert.ignores(|it| it.r2.state.absolute_delay = 1_800_000_000);
+    alert.ignores(|world| world.r2.state.absolute_delay = 1_800_000_000);
 }
 
 #[test]
 fn backlog() {
     let alert = alert("ClickHouseQueueBacklog", R2).seen_by("replicas");
-    alert.holds(|it| it.r2.state.queue_size = 101);
-    alert.holds(|it| it.r2.state.queue_size += 200);
-    alert.ignores(|it| it.r2.state.queue_size = 100);
-    alert.ignores(|it| it.r2.state.queue_size = 5000 - it.polls * 10);
+    alert.holds(|world| world.r2.state.queue_size = 101);
+    alert.holds(|world| world.r2.state.queue_size += 200);
+    alert.ignores(|world| world.r2.state.queue_size = 100);
+    alert.ignores(|world| world.r2.state.queue_size = 5000 - world.polls * 10);
 }
 
 #[test]
@@ -42,22 +42,23 @@ fn a_stuck_queue_has_its_cause() {
         ("other", "Code: 241. Memory limit exceeded."),
     ];
     for (cause, exception) in exceptions {
-        alert.holds_because(cause, |it| it.r2.enqueue("GET_PART", OLD, exception, ""));
+        alert.holds_because(cause, |world| world.r2.enqueue("GET_PART", OLD, exception, ""));
     }
-    alert.holds_because("postponed", |it| it.r2.enqueue("MERGE_PARTS", OLD, "", "Merges are cancelled"));
+    alert
+        .holds_because("postponed", |world| world.r2.enqueue("MERGE_PARTS", OLD, "", "Merges are cancelled"));
 }
 
 #[test]
 fn an_old_entry_is_not_stuck_while_work_goes_on() {
     let alert = alert("ClickHouseQueueStuck", R2);
-    alert.ignores(|it| it.r2.enqueue("GET_PART", OLD - 1, "Code: 234.", ""));
-    alert.ignores(|it| {
-        it.r2.enqueue("MERGE_PARTS", OLD, "", "");
-        it.r2.queue.work_bytes += 1000;
+    alert.ignores(|world| world.r2.enqueue("GET_PART", OLD - 1, "Code: 234.", ""));
+    alert.ignores(|world| {
+        world.r2.enqueue("MERGE_PARTS", OLD, "", "");
+        world.r2.queue.work_bytes += 1000;
     });
-    alert.ignores(|it| {
-        it.r2.enqueue("GET_PART", OLD, "", "8 fetches already executing");
-        it.r2.state.queue_size = 90 - it.polls;
+    alert.ignores(|world| {
+        world.r2.enqueue("GET_PART", OLD, "", "8 fetches already executing");
+        world.r2.state.queue_size = 90 - world.polls;
     });
 }
 
@@ -79,10 +80,10 @@ fn a_peers_merge_is_progress_only_with_zero_copy() {
 
 #[test]
 fn other_work_does_not_hide_an_entry_that_fails() {
-    alert("ClickHouseQueueStuck", R2).holds_because("no_replica_has_part", |it| {
-        it.r2.enqueue("GET_PART", OLD, "Code: 234.", "");
-        it.r2.state.queue_size = 90 - it.polls;
-        it.r2.queue.work_bytes += 1000;
+    alert("ClickHouseQueueStuck", R2).holds_because("no_replica_has_part", |world| {
+        world.r2.enqueue("GET_PART", OLD, "Code: 234.", "");
+        world.r2.state.queue_size = 90 - world.polls;
+        world.r2.queue.work_bytes += 1000;
     });
 }
 
@@ -98,16 +99,16 @@ fn mutation_stuck() {
         })
     };
     let alert = alert("ClickHouseMutationStuck", R2).seen_by("mutations");
-    alert.holds_because("failing", |it| it.r2.mutation = mutation(OLD, 5, "Code: 6. Cannot parse"));
-    alert.holds_because("no_progress", |it| it.r2.mutation = mutation(OLD, 5, ""));
-    alert.ignores(|it| it.r2.mutation = mutation(OLD - 1, 5, "Code: 6. Cannot parse"));
-    alert.ignores(|it| it.r2.mutation = mutation(OLD, 50 - it.polls, ""));
+    alert.holds_because("failing", |world| world.r2.mutation = mutation(OLD, 5, "Code: 6. Cannot parse"));
+    alert.holds_because("no_progress", |world| world.r2.mutation = mutation(OLD, 5, ""));
+    alert.ignores(|world| world.r2.mutation = mutation(OLD - 1, 5, "Code: 6. Cannot parse"));
+    alert.ignores(|world| world.r2.mutation = mutation(OLD, 50 - world.polls, ""));
     // One large part.
-    alert.ignores(|it| {
-        it.r2.mutation = mutation(OLD, 1, "");
-        it.r2.enqueue("MUTATE_PART", OLD, "", "");
-        it.r2.state.part_mutations_in_queue = 1;
-        it.r2.queue.work_bytes += 1000;
+    alert.ignores(|world| {
+        world.r2.mutation = mutation(OLD, 1, "");
+        world.r2.enqueue("MUTATE_PART", OLD, "", "");
+        world.r2.state.part_mutations_in_queue = 1;
+        world.r2.queue.work_bytes += 1000;
     });
 }
 
@@ -115,17 +116,17 @@ fn mutation_stuck() {
 fn a_clock_that_is_ahead_makes_nothing_old() {
     type Wait = fn(&mut World, u32);
     let waits: [(&str, Wait); 3] = [
-        ("ClickHouseReplicaLagging", |it, age| it.r2.state.absolute_delay = age.into()),
-        ("ClickHouseQueueStuck", |it, age| it.r2.enqueue("GET_PART", age, "Code: 234.", "")),
-        ("ClickHouseMutationStuck", |it, age| {
-            it.r2.mutation = Some(Unfinished { age_seconds: age.into(), ..Unfinished::default() });
+        ("ClickHouseReplicaLagging", |world, age| world.r2.state.absolute_delay = age.into()),
+        ("ClickHouseQueueStuck", |world, age| world.r2.enqueue("GET_PART", age, "Code: 234.", "")),
+        ("ClickHouseMutationStuck", |world, age| {
+            world.r2.mutation = Some(Unfinished { age_seconds: age.into(), ..Unfinished::default() });
         }),
     ];
     for (name, wait) in waits {
         let found = |skews: (i64, i64), age| {
-            let fixture = Fixture::healthy().after(5, |it| {
-                (it.r1.info.clock_skew_seconds, it.r2.info.clock_skew_seconds) = skews;
-                wait(it, age);
+            let fixture = Fixture::healthy().after(5, |world| {
+                (world.r1.info.clock_skew_seconds, world.r2.info.clock_skew_seconds) = skews;
+                wait(world, age);
             });
             alert(name, R2).find(&fixture).is_some()
         };

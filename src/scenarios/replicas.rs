@@ -6,47 +6,48 @@ use crate::model::znodes::ReplicaZnodes;
 #[test]
 fn read_only() {
     let alert = alert("ClickHouseReplicaReadOnly", R2).seen_by("replicas");
-    alert.holds_because("session_expired", |it| it.r2.expire_session());
+    alert.holds_because("session_expired", |world| world.r2.expire_session());
     alert.holds_because("all_replicas_lost", lose_both);
-    alert.holds_because("unknown", |it| it.r2.refuse_writes());
-    alert.holds_because("unexpected_parts", |it| {
-        it.r2.restart();
-        it.r2
+    alert.holds_because("unknown", |world| world.r2.refuse_writes());
+    alert.holds_because("unexpected_parts", |world| {
+        world.r2.restart();
+        world
+            .r2
             .raise("TOO_MANY_UNEXPECTED_DATA_PARTS", "The local set of parts of table d.t doesn't look like");
     });
-    alert.ignores(|it| it.r2.restart());
+    alert.ignores(|world| world.r2.restart());
 }
 
 /// A failed poll must not make such a replica pass for a dropped one.
 #[test]
 fn read_only_without_metadata() {
-    alert("ClickHouseReplicaReadOnly", R2).seen_by("replicas").holds_because("metadata_missing", |it| {
-        it.r2.restart();
-        it.r2.znodes.registered = false;
+    alert("ClickHouseReplicaReadOnly", R2).seen_by("replicas").holds_because("metadata_missing", |world| {
+        world.r2.restart();
+        world.r2.znodes.registered = false;
     });
 }
 
 #[test]
 fn a_replica_that_has_taken_writes_since_its_start_is_not_loading() {
-    let started = Fixture::unread("").after(1, |it| it.r2.info.uptime_seconds = 30);
-    alert("ClickHouseReplicaReadOnly", R2).expect_in(&started.after(1, |it| it.r2.refuse_writes()));
+    let started = Fixture::unread("").after(1, |world| world.r2.info.uptime_seconds = 30);
+    alert("ClickHouseReplicaReadOnly", R2).expect_in(&started.after(1, |world| world.r2.refuse_writes()));
 }
 
 #[test]
 fn a_restart_does_not_resolve_a_read_only_replica() {
-    let faulty = Fixture::healthy().after(POLLS, |it| it.r2.refuse_writes());
+    let faulty = Fixture::healthy().after(POLLS, |world| world.r2.refuse_writes());
     let finding = alert("ClickHouseReplicaReadOnly", R2).expect_in(&faulty);
-    let stopped = faulty.after(1, |it| it.r2.stop());
+    let stopped = faulty.after(1, |world| world.r2.stop());
     assert!(!has_ended(&finding, &stopped));
-    assert!(!has_ended(&finding, &stopped.after(1, |it| it.r2.restart())));
+    assert!(!has_ended(&finding, &stopped.after(1, |world| world.r2.restart())));
 }
 
 #[test]
 fn a_table_that_a_missing_grant_hides_is_not_taken_as_dropped() {
-    let faulty = Fixture::healthy().after(POLLS, |it| it.r2.refuse_writes());
+    let faulty = Fixture::healthy().after(POLLS, |world| world.r2.refuse_writes());
     let finding = alert("ClickHouseReplicaReadOnly", R2).expect_in(&faulty);
-    let hidden = faulty.after(POLLS, |it| {
-        it.on_both(|host| (host.has_table, host.info.hidden_scopes) = (false, vec!["*.*".to_owned()]));
+    let hidden = faulty.after(POLLS, |world| {
+        world.on_both(|host| (host.has_table, host.info.hidden_scopes) = (false, vec!["*.*".to_owned()]));
     });
     assert!(!has_ended(&finding, &hidden));
 }
@@ -54,10 +55,10 @@ fn a_table_that_a_missing_grant_hides_is_not_taken_as_dropped() {
 #[test]
 fn inactive() {
     let of_r2 = alert("ClickHouseReplicaInactive", R2).seen_by("znodes");
-    of_r2.holds_because("server_down", |it| it.r2.stop());
-    of_r2.holds_because("table_missing", |it| it.r2.forget_table());
+    of_r2.holds_because("server_down", |world| world.r2.stop());
+    of_r2.holds_because("table_missing", |world| world.r2.forget_table());
     // Only the daemon is cut off from the server.
-    of_r2.ignores(|it| it.r2.failure = Some(Cause::Unreachable));
+    of_r2.ignores(|world| world.r2.failure = Some(Cause::Unreachable));
 
     let r3 = |is_active| ReplicaZnodes {
         name: "r3".to_owned(),
@@ -67,13 +68,13 @@ fn inactive() {
     };
     let labels = &[("database", "d"), ("table", "t"), ("zookeeper_path", PATH), ("replica", "r3")];
     let of_r3 = alert("ClickHouseReplicaInactive", labels).seen_by("znodes");
-    of_r3.holds_because("unknown_server", |it| it.unwatched = vec![r3(false)]);
-    of_r3.ignores(|it| it.unwatched = vec![r3(true)]);
+    of_r3.holds_because("unknown_server", |world| world.unwatched = vec![r3(false)]);
+    of_r3.ignores(|world| world.unwatched = vec![r3(true)]);
 }
 
 #[test]
 fn a_server_that_was_never_seen_still_has_its_replica_reported() {
-    let fixture = Fixture::unread("").after(POLLS, |it| it.r2.stop());
+    let fixture = Fixture::unread("").after(POLLS, |world| world.r2.stop());
     let finding = alert("ClickHouseReplicaInactive", R2).expect_in(&fixture);
     assert_eq!(
         (finding.cause.map(<&str>::from), finding.server.as_deref()),
@@ -83,7 +84,7 @@ fn a_server_that_was_never_seen_still_has_its_replica_reported() {
 
 #[test]
 fn dropping_a_dead_servers_replica_resolves_it_for_good() {
-    let mut fixture = Fixture::healthy().after(POLLS, |it| it.r2.stop());
+    let mut fixture = Fixture::healthy().after(POLLS, |world| world.r2.stop());
     let finding = alert("ClickHouseReplicaInactive", R2).expect_in(&fixture);
     fixture.world.r2.znodes.registered = false;
     for poll in 1..=POLLS {
@@ -95,21 +96,21 @@ fn dropping_a_dead_servers_replica_resolves_it_for_good() {
 #[test]
 fn no_active_replica() {
     let alert = alert("ClickHouseNoActiveReplica", TABLE).seen_by("znodes");
-    alert.holds(|it| it.on_both(Host::stop));
-    alert.holds(|it| {
-        it.r1.forget_table();
-        it.r2.stop();
+    alert.holds(|world| world.on_both(Host::stop));
+    alert.holds(|world| {
+        world.r1.forget_table();
+        world.r2.stop();
     });
-    alert.ignores(|it| it.r2.stop());
-    alert.ignores(|it| it.on_both(|host| host.failure = Some(Cause::Unreachable)));
+    alert.ignores(|world| world.r2.stop());
+    alert.ignores(|world| world.on_both(|host| host.failure = Some(Cause::Unreachable)));
 }
 
 #[test]
 fn no_leader() {
     let alert = alert("ClickHouseNoLeader", TABLE).seen_by("replicas");
-    alert.holds(|it| it.on_both(|host| host.state.is_leader = false));
-    alert.ignores(|it| it.r2.state.is_leader = false);
-    alert.ignores(|it| it.on_both(Host::refuse_writes));
+    alert.holds(|world| world.on_both(|host| host.state.is_leader = false));
+    alert.ignores(|world| world.r2.state.is_leader = false);
+    alert.ignores(|world| world.on_both(Host::refuse_writes));
     // The replica that cannot be seen may lead.
-    alert.ignores(|it| (it.r1.failure, it.r2.state.is_leader) = (Some(Cause::Timeout), false));
+    alert.ignores(|world| (world.r1.failure, world.r2.state.is_leader) = (Some(Cause::Timeout), false));
 }

@@ -12,26 +12,26 @@ fn leader(world: &mut World) -> &mut Stats {
 #[test]
 fn blind() {
     let to_server = alert("ReplwatchBlind", &[("target", "ch2:8123")]);
-    to_server.holds_because("auth_failed", |it| it.r2.failure = Some(Cause::AuthFailed));
-    to_server.holds_because("missing_grant", |it| it.r2.info.hidden_scopes = vec!["*.*".to_owned()]);
-    to_server.holds_because("limit", |it| it.fail("queue", Cause::Limit));
+    to_server.holds_because("auth_failed", |world| world.r2.failure = Some(Cause::AuthFailed));
+    to_server.holds_because("missing_grant", |world| world.r2.info.hidden_scopes = vec!["*.*".to_owned()]);
+    to_server.holds_because("limit", |world| world.fail("queue", Cause::Limit));
     let to_ensemble = alert("ReplwatchBlind", &[("target", "default")]);
-    to_ensemble.holds_because("timeout", |it| it.fail("znodes", Cause::Timeout));
-    to_ensemble.holds(|it| it.on_both(|host| host.znodes.registered = false));
-    to_ensemble.ignores(|it| it.members = [const { Some(Answer::Forbidden) }; 3]);
+    to_ensemble.holds_because("timeout", |world| world.fail("znodes", Cause::Timeout));
+    to_ensemble.holds(|world| world.on_both(|host| host.znodes.registered = false));
+    to_ensemble.ignores(|world| world.members = [const { Some(Answer::Forbidden) }; 3]);
 }
 
 #[test]
 fn node_unreachable() {
     let alert = alert("ClickHouseNodeUnreachable", CH2);
-    alert.holds(|it| it.r2.stop());
-    alert.holds(|it| it.r2.failure = Some(Cause::Timeout));
-    alert.ignores(|it| it.r2.failure = Some(Cause::AuthFailed));
+    alert.holds(|world| world.r2.stop());
+    alert.holds(|world| world.r2.failure = Some(Cause::Timeout));
+    alert.ignores(|world| world.r2.failure = Some(Cause::AuthFailed));
 }
 
 #[test]
 fn an_unreachable_server_that_leaves_the_configuration_resolves() {
-    let mut fixture = Fixture::healthy().after(POLLS, |it| it.r2.stop());
+    let mut fixture = Fixture::healthy().after(POLLS, |world| world.r2.stop());
     let finding = alert("ClickHouseNodeUnreachable", CH2).expect_in(&fixture);
     fixture.snapshot.configured.pop();
     assert!(has_ended(&finding, &fixture));
@@ -40,51 +40,52 @@ fn an_unreachable_server_that_leaves_the_configuration_resolves() {
 #[test]
 fn cluster_unreachable() {
     let alert = alert("ClickHouseClusterUnreachable", WHOLE_CLUSTER);
-    alert.holds(|it| it.on_both(Host::stop));
-    alert.ignores(|it| it.r2.stop());
-    alert.ignores(|it| it.on_both(|host| host.failure = Some(Cause::AuthFailed)));
+    alert.holds(|world| world.on_both(Host::stop));
+    alert.ignores(|world| world.r2.stop());
+    alert.ignores(|world| world.on_both(|host| host.failure = Some(Cause::AuthFailed)));
 }
 
 #[test]
 fn keeper_unavailable() {
     let alert = alert("ClickHouseKeeperUnavailable", ENSEMBLE);
     alert.holds(World::lose_quorum);
-    alert.seen_by("sessions").holds(|it| it.on_both(Host::expire_session));
-    alert.holds(|it| {
-        it.r1.stop();
-        it.r2.expire_session();
+    alert.seen_by("sessions").holds(|world| world.on_both(Host::expire_session));
+    alert.holds(|world| {
+        world.r1.stop();
+        world.r2.expire_session();
     });
-    alert.ignores(|it| it.r2.expire_session());
-    alert.ignores(|it| it.members[2] = Some(Answer::NotServing));
-    alert.ignores(|it| it.on_both(Host::stop));
+    alert.ignores(|world| world.r2.expire_session());
+    alert.ignores(|world| world.members[2] = Some(Answer::NotServing));
+    alert.ignores(|world| world.on_both(Host::stop));
 }
 
 #[test]
 fn what_only_the_daemon_cannot_see_is_no_ensemble_outage() {
     let alert = alert("ClickHouseKeeperUnavailable", ENSEMBLE);
-    alert.ignores(|it| {
-        it.members = [None, None, None];
-        it.fail("znodes", Cause::Unreachable);
+    alert.ignores(|world| {
+        world.members = [None, None, None];
+        world.fail("znodes", Cause::Unreachable);
     });
-    alert.ignores(|it| it.members = [None, None, Some(Answer::NotServing)]);
-    alert.ignores(|it| it.on_both(|host| host.znodes.registered = false));
+    alert.ignores(|world| world.members = [None, None, Some(Answer::NotServing)]);
+    alert.ignores(|world| world.on_both(|host| host.znodes.registered = false));
 }
 
 #[test]
 fn a_forbidden_word_is_no_vote_against_the_quorum() {
-    alert("ClickHouseKeeperUnavailable", ENSEMBLE)
-        .ignores(|it| it.members = [Answer::Forbidden, Answer::Forbidden, Answer::NotServing].map(Some));
+    alert("ClickHouseKeeperUnavailable", ENSEMBLE).ignores(|world| {
+        world.members = [Answer::Forbidden, Answer::Forbidden, Answer::NotServing].map(Some)
+    });
 }
 
 #[test]
 fn keeper_degraded() {
     let alert = alert("ClickHouseKeeperDegraded", ENSEMBLE).seen_by("members");
-    alert.holds_because("member_down", |it| it.members[2] = None);
-    alert.holds_because("member_down", |it| it.members[2] = Some(Answer::NotServing));
-    alert.holds_because("followers_not_synced", |it| leader(it).synced_followers = Some(1.0));
-    alert.holds_because("slow", |it| leader(it).avg_latency_millis = Some(2000.0));
-    alert.ignores(|it| it.members[2] = Some(Answer::Forbidden));
-    alert.ignores(|it| leader(it).synced_followers = None);
+    alert.holds_because("member_down", |world| world.members[2] = None);
+    alert.holds_because("member_down", |world| world.members[2] = Some(Answer::NotServing));
+    alert.holds_because("followers_not_synced", |world| leader(world).synced_followers = Some(1.0));
+    alert.holds_because("slow", |world| leader(world).avg_latency_millis = Some(2000.0));
+    alert.ignores(|world| world.members[2] = Some(Answer::Forbidden));
+    alert.ignores(|world| leader(world).synced_followers = None);
 }
 
 #[test]
@@ -92,15 +93,15 @@ fn replication_errors() {
     let alert = alert("ClickHouseReplicationErrors", CH2).seen_by("counters");
     for error in ["ALL_REPLICAS_LOST", "NOT_A_LEADER", "ZERO_COPY_REPLICATION_ERROR", "CHECKSUM_DOESNT_MATCH"]
     {
-        alert.holds_because(error, |it| it.r2.raise(error, ""));
+        alert.holds_because(error, |world| world.r2.raise(error, ""));
     }
-    alert.ignores_in(Fixture::unread(""), |it| {
-        it.r2.errors.insert("NOT_A_LEADER".to_owned(), ErrorCount { count: 500, ..ErrorCount::default() });
+    alert.ignores_in(Fixture::unread(""), |world| {
+        world.r2.errors.insert("NOT_A_LEADER".to_owned(), ErrorCount { count: 500, ..ErrorCount::default() });
     });
-    alert.ignores(|it| it.r2.raise("KEEPER_EXCEPTION", "Transaction failed (Node exists)"));
-    alert.ignores(|it| {
-        it.r1.info.version = "24.8.1.1".to_owned();
-        it.r2.raise("CHECKSUM_DOESNT_MATCH", "");
+    alert.ignores(|world| world.r2.raise("KEEPER_EXCEPTION", "Transaction failed (Node exists)"));
+    alert.ignores(|world| {
+        world.r1.info.version = "24.8.1.1".to_owned();
+        world.r2.raise("CHECKSUM_DOESNT_MATCH", "");
     });
 }
 
@@ -114,22 +115,22 @@ fn object_store_errors() {
         ("unreachable", "Connection refused"),
     ];
     for (cause, message) in messages {
-        alert.holds_because(cause, |it| {
-            it.r2.request_store("read", 21, 0);
-            it.r2.raise("S3_ERROR", message);
+        alert.holds_because(cause, |world| {
+            world.r2.request_store("read", 21, 0);
+            world.r2.raise("S3_ERROR", message);
         });
     }
-    alert.holds_because("throttled", |it| it.r2.request_store("write", 50, 50));
-    alert.holds_because("unreachable", |it| it.r2.raise("HDFS_ERROR", "Connection refused"));
+    alert.holds_because("throttled", |world| world.r2.request_store("write", 50, 50));
+    alert.holds_because("unreachable", |world| world.r2.raise("HDFS_ERROR", "Connection refused"));
     // Reads that succeed must not dilute writes that fail.
-    alert.holds(|it| {
-        (0..20).for_each(|_| it.r2.request_store("read", 0, 0));
-        it.r2.request_store("write", 100, 0);
+    alert.holds(|world| {
+        (0..20).for_each(|_| world.r2.request_store("read", 0, 0));
+        world.r2.request_store("write", 100, 0);
     });
-    alert.ignores(|it| it.r2.request_store("write", 20, 0));
+    alert.ignores(|world| world.r2.request_store("write", 20, 0));
     // A user's bad `s3()` query.
-    alert.ignores(|it| {
-        it.r2.request_store("read", 0, 0);
-        it.r2.raise("S3_ERROR", "Access Denied");
+    alert.ignores(|world| {
+        world.r2.request_store("read", 0, 0);
+        world.r2.raise("S3_ERROR", "Access Denied");
     });
 }

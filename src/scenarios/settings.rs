@@ -61,7 +61,7 @@ const BACKLOG: &str = "ClickHouseQueueBacklog";
 
 fn queue_of(entries: u32, settings: &str) -> Fixture {
     let yaml = format!("alerts:\n  rules:\n    {BACKLOG}: {settings}\n");
-    Fixture::unread(&yaml).after(POLLS, |it| it.r2.state.queue_size = entries)
+    Fixture::unread(&yaml).after(POLLS, |world| world.r2.state.queue_size = entries)
 }
 
 #[test]

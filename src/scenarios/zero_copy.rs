@@ -14,31 +14,31 @@ fn stale_locks() {
     alert(STALE, R2).seen_by("locks").holds_because("part_gone", leak);
     alert(STALE, &[("database", "d"), ("table", "t"), ("zookeeper_path", PATH), ("replica", "r9")])
         .seen_by("locks")
-        .holds_because("replica_gone", |it| {
-            it.list_lock("r9", LockVerdict::Suspect, Some(FaultCause::ReplicaGone))
+        .holds_because("replica_gone", |world| {
+            world.list_lock("r9", LockVerdict::Suspect, Some(FaultCause::ReplicaGone))
         });
     alert(STALE, &[("table", "id"), ("zookeeper_path", "/clickhouse/zero_copy/id"), ("replica", "r2")])
         .seen_by("locks")
-        .holds_because("table_gone", |it| {
-            it.locks.database.clear();
-            (it.locks.table, it.locks.path) = ("id".to_owned(), "/clickhouse/zero_copy/id".to_owned());
-            it.list_lock("r2", LockVerdict::Suspect, Some(FaultCause::TableGone));
+        .holds_because("table_gone", |world| {
+            world.locks.database.clear();
+            (world.locks.table, world.locks.path) = ("id".to_owned(), "/clickhouse/zero_copy/id".to_owned());
+            world.list_lock("r2", LockVerdict::Suspect, Some(FaultCause::TableGone));
         });
-    alert(STALE, R2).ignores(|it| it.list_lock("r2", LockVerdict::InUse, None));
-    alert(STALE, R2).ignores(|it| it.list_lock("r2", LockVerdict::Unexplained, None));
+    alert(STALE, R2).ignores(|world| world.list_lock("r2", LockVerdict::InUse, None));
+    alert(STALE, R2).ignores(|world| world.list_lock("r2", LockVerdict::Unexplained, None));
 }
 
 #[test]
 fn a_lock_is_stale_only_after_one_unbroken_grace() {
     let alert = alert(STALE, R2);
     assert!(alert.find(&Fixture::healthy().after(POLLS - 1, leak)).is_none());
-    alert.ignores(|it| {
-        if it.polls % 2 == 1 { leak(it) } else { it.list_lock("r2", LockVerdict::Unexplained, None) }
+    alert.ignores(|world| {
+        if world.polls % 2 == 1 { leak(world) } else { world.list_lock("r2", LockVerdict::Unexplained, None) }
     });
     // The same path, created anew.
-    alert.ignores(|it| {
-        leak(it);
-        it.locks.listed[0].czxid = it.polls.into();
+    alert.ignores(|world| {
+        leak(world);
+        world.locks.listed[0].czxid = world.polls.into();
     });
 }
 
@@ -46,7 +46,10 @@ fn a_lock_is_stale_only_after_one_unbroken_grace() {
 fn a_stale_lock_whose_holder_goes_out_of_sight_does_not_resolve() {
     let faulty = Fixture::healthy().after(POLLS, leak);
     let finding = alert(STALE, R2).expect_in(&faulty);
-    assert!(!has_ended(&finding, &faulty.after(1, |it| it.list_lock("r2", LockVerdict::Unexplained, None))));
+    assert!(!has_ended(
+        &finding,
+        &faulty.after(1, |world| world.list_lock("r2", LockVerdict::Unexplained, None))
+    ));
 }
 
 #[test]
@@ -65,9 +68,9 @@ fn missing_locks() {
 #[test]
 fn disabled_while_shared() {
     let alert = alert("ClickHouseZeroCopyDisabledWhileShared", R2).seen_by("locks");
-    alert.holds(|it| it.locks.disabled = vec![it.r2.shared_part()]);
+    alert.holds(|world| world.locks.disabled = vec![world.r2.shared_part()]);
     // The setting is off, and nothing is shared.
-    alert.ignores(|it| it.r2.settings.remote = Some(Box::default()));
+    alert.ignores(|world| world.r2.settings.remote = Some(Box::default()));
 }
 
 #[test]
@@ -82,9 +85,11 @@ fn merge_lock_stuck() {
         work_bytes,
     };
     let alert = alert("ClickHouseZeroCopyMergeLockStuck", R2).seen_by("locks");
-    alert.holds(|it| it.locks.exclusive = vec![lock(61, None)]);
-    alert.holds(|it| it.locks.exclusive = vec![lock(61, Some(1000))]);
-    alert.ignores(|it| it.locks.exclusive = vec![lock(55, None)]);
-    alert.ignores(|it| it.locks.exclusive = vec![lock(61, Some(it.polls.into()))]);
-    alert.ignores(|it| it.locks.exclusive = vec![ExclusiveLock { holder_was_read: false, ..lock(61, None) }]);
+    alert.holds(|world| world.locks.exclusive = vec![lock(61, None)]);
+    alert.holds(|world| world.locks.exclusive = vec![lock(61, Some(1000))]);
+    alert.ignores(|world| world.locks.exclusive = vec![lock(55, None)]);
+    alert.ignores(|world| world.locks.exclusive = vec![lock(61, Some(world.polls.into()))]);
+    alert.ignores(|world| {
+        world.locks.exclusive = vec![ExclusiveLock { holder_was_read: false, ..lock(61, None) }]
+    });
 }

@@ -17,14 +17,14 @@ pub struct DaemonFacts {
 }
 
 pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
-    out.own_gauge("replwatch_build_info", "1, with the version.", |it| {
-        it.add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0)
+    out.own_gauge("replwatch_build_info", "1, with the version.", |series| {
+        series.add(&[("version", env!("CARGO_PKG_VERSION"))], 1.0)
     });
-    out.own_gauge("replwatch_config_last_reload_successful", "0 if the last reload was refused.", |it| {
-        it.add(&[], facts.last_reload_ok.into())
+    out.own_gauge("replwatch_config_last_reload_successful", "0 if the last reload was refused.", |series| {
+        series.add(&[], facts.last_reload_ok.into())
     });
-    out.own_gauge("replwatch_tasks", "Asynchronous tasks that are alive.", |it| {
-        it.add(&[], facts.tasks as f64)
+    out.own_gauge("replwatch_tasks", "Asynchronous tasks that are alive.", |series| {
+        series.add(&[], facts.tasks as f64)
     });
     out.own_gauge("replwatch_alertmanager_up", "1 if the Alertmanager took the latest push.", |series| {
         facts.alertmanagers.iter().for_each(|(name, &up)| series.add(&[("alertmanager", name)], up.into()));
@@ -47,10 +47,12 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
     );
     type Value = fn(&Health) -> Option<f64>;
     let of_collectors: [(&str, &str, Value); 3] = [
-        ("up", "1 if the latest poll succeeded.", |it| it.at.map(|_| it.is_up().into())),
-        ("duration_seconds", "How long the latest poll took.", |it| it.at.map(|_| it.took.as_secs_f64())),
-        ("last_success_timestamp_seconds", "When a poll last succeeded.", |it| {
-            Some(it.last_success_unix_millis? as f64 / 1000.0)
+        ("up", "1 if the latest poll succeeded.", |health| health.at.map(|_| health.is_up().into())),
+        ("duration_seconds", "How long the latest poll took.", |health| {
+            health.at.map(|_| health.took.as_secs_f64())
+        }),
+        ("last_success_timestamp_seconds", "When a poll last succeeded.", |health| {
+            Some(health.last_success_unix_millis? as f64 / 1000.0)
         }),
     ];
     for (name, help, value) in of_collectors {

@@ -107,8 +107,10 @@ impl<'a> Series<'a> {
     }
 
     pub fn add(&mut self, labels: &Pairs<'_>, value: f64) {
-        let labels =
-            [(CLUSTER, self.cluster)].into_iter().chain(labels.iter().copied()).filter(|it| !it.1.is_empty());
+        let labels = [(CLUSTER, self.cluster)]
+            .into_iter()
+            .chain(labels.iter().copied())
+            .filter(|(_, value)| !value.is_empty());
         if !self.seen.insert(identity("", labels.clone())) {
             return;
         }

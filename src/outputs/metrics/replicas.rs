@@ -12,47 +12,49 @@ const PER_REPLICA: [(&str, &str, Value); 11] = [
     (
         "lost",
         "1 if the replica's is_lost znode is set. A new replica has it set until it has cloned.",
-        |_, it| it.is_lost().map(f64::from),
+        |_, replica| replica.is_lost().map(f64::from),
     ),
-    ("active", "1 if the replica has its is_active znode.", |_, it| it.is_active().map(f64::from)),
-    ("log_headroom_entries", "Log entries left before an inactive replica is marked lost.", |table, it| {
-        Some(table.headroom(it)?.left() as f64)
-    }),
-    ("readonly", "1 if the replica refuses writes (system.replicas.is_readonly).", |_, it| {
-        Some(it.state?.is_readonly.into())
+    ("active", "1 if the replica has its is_active znode.", |_, replica| replica.is_active().map(f64::from)),
+    (
+        "log_headroom_entries",
+        "Log entries left before an inactive replica is marked lost.",
+        |table, replica| Some(table.headroom(replica)?.left() as f64),
+    ),
+    ("readonly", "1 if the replica refuses writes (system.replicas.is_readonly).", |_, replica| {
+        Some(replica.state?.is_readonly.into())
     }),
     (
         "session_expired",
         "1 if its ZooKeeper session has expired (system.replicas.is_session_expired).",
-        |_, it| Some(it.state?.is_session_expired.into()),
+        |_, replica| Some(replica.state?.is_session_expired.into()),
     ),
-    ("leader", "1 if the replica assigns merges (system.replicas.is_leader).", |_, it| {
-        Some(it.state?.is_leader.into())
+    ("leader", "1 if the replica assigns merges (system.replicas.is_leader).", |_, replica| {
+        Some(replica.state?.is_leader.into())
     }),
     (
         "delay_seconds",
         "Age of the oldest insert not yet fetched (system.replicas.absolute_delay).",
-        |_, it| Some(it.state?.delay_seconds()? as f64),
+        |_, replica| Some(replica.state?.delay_seconds()? as f64),
     ),
-    ("queue_entries", "Entries in the replication queue (system.replicas.queue_size).", |_, it| {
-        Some(it.state?.queue_size.into())
+    ("queue_entries", "Entries in the replication queue (system.replicas.queue_size).", |_, replica| {
+        Some(replica.state?.queue_size.into())
     }),
     (
         "queue_oldest_entry_age_seconds",
         "Age of the oldest queue entry, or 0 (system.replicas.queue_oldest_time).",
-        |_, it| Some(it.state?.oldest_entry_seconds.into()),
+        |_, replica| Some(replica.state?.oldest_entry_seconds.into()),
     ),
-    ("unfinished_mutations", "Mutations not done, if any (system.mutations).", |_, it| {
-        Some(it.read(|all| &all.mutations)??.count as f64)
+    ("unfinished_mutations", "Mutations not done, if any (system.mutations).", |_, replica| {
+        Some(replica.read(|all| &all.mutations)??.count as f64)
     }),
-    ("broken_parts", "Parts detached as broken, if any (system.detached_parts).", |_, it| {
-        Some(it.read(|all| &all.broken_parts)??.parts as f64)
+    ("broken_parts", "Parts detached as broken, if any (system.detached_parts).", |_, replica| {
+        Some(replica.read(|all| &all.broken_parts)??.parts as f64)
     }),
 ];
 
 const BROKEN_DOWN: [(&str, &str, &str, Breakdown); 2] = [
     ("queue_kind_entries", "kind", "Queue entries by kind, if any (system.replicas).", |replica| {
-        let state = replica.state.filter(|it| it.queue_size > 0)?;
+        let state = replica.state.filter(|state| state.queue_size > 0)?;
         let kinds = [
             ("insert", state.inserts_in_queue),
             ("merge", state.merges_in_queue),
@@ -86,7 +88,9 @@ pub fn write(out: &mut Exposition<'_>) {
     for (name, label, help, breakdown) in BROKEN_DOWN {
         out.gauge(&format!("clickhouse_replica_{name}"), help, |cluster, series| {
             for (table, replica) in cluster.view.replicas() {
-                for (part, entries) in breakdown(replica).into_iter().flatten().filter(|it| it.1 > 0) {
+                for (part, entries) in
+                    breakdown(replica).into_iter().flatten().filter(|&(_, entries)| entries > 0)
+                {
                     series.add(
                         &[&table.replica_labels(replica.name)[..], &[(label, part)]].concat(),
                         entries as f64,
@@ -99,8 +103,8 @@ pub fn write(out: &mut Exposition<'_>) {
         "clickhouse_table_lost_parts",
         "Parts ever given up as lost (the lost_part_count znode).",
         |cluster, series| {
-            cluster.view.tables.iter().for_each(|it| {
-                series.add_known(&it.labels(), it.znodes.map(|read| read.swept.lost_parts as f64))
+            cluster.view.tables.iter().for_each(|table| {
+                series.add_known(&table.labels(), table.znodes.map(|read| read.swept.lost_parts as f64))
             });
         },
     );
@@ -108,11 +112,9 @@ pub fn write(out: &mut Exposition<'_>) {
         "clickhouse_table_log_limit_entries",
         "The smallest max_replicated_logs_to_keep among its leaders.",
         |cluster, series| {
-            cluster
-                .view
-                .tables
-                .iter()
-                .for_each(|it| series.add_known(&it.labels(), it.log_limit().map(|limit| limit as f64)));
+            cluster.view.tables.iter().for_each(|table| {
+                series.add_known(&table.labels(), table.log_limit().map(|limit| limit as f64))
+            });
         },
     );
 }

@@ -11,7 +11,9 @@ pub fn write(out: &mut Exposition<'_>) {
         "clickhouse_server_info",
         "1, with the server's version and its shard and replica macros.",
         |cluster, series| {
-            for (server, info) in cluster.view.servers.iter().filter_map(|it| Some((it, it.info()?))) {
+            for (server, info) in
+                cluster.view.servers.iter().filter_map(|server| Some((server, server.info()?)))
+            {
                 let [shard, replica] =
                     ["shard", "replica"].map(|name| (name, server.macro_value(name).unwrap_or_default()));
                 series.add(&[("server", server.name()), ("version", &info.version), shard, replica], 1.0);
@@ -20,17 +22,21 @@ pub fn write(out: &mut Exposition<'_>) {
     );
     type Value = fn(Server<'_>) -> Option<f64>;
     let gauges: [(&str, &str, Value); 3] = [
-        ("up", "1 if the server answers, even with an error.", |it| it.answers().map(f64::from)),
-        ("uptime_seconds", "Time since the server started (uptime()).", |it| {
-            Some(it.info()?.uptime_seconds as f64)
+        ("up", "1 if the server answers, even with an error.", |server| server.answers().map(f64::from)),
+        ("uptime_seconds", "Time since the server started (uptime()).", |server| {
+            Some(server.info()?.uptime_seconds as f64)
         }),
-        ("clock_skew_seconds", "The server's clock less the daemon's.", |it| {
-            Some(it.info()?.clock_skew_seconds as f64)
+        ("clock_skew_seconds", "The server's clock less the daemon's.", |server| {
+            Some(server.info()?.clock_skew_seconds as f64)
         }),
     ];
     for (name, help, value) in gauges {
         out.gauge(&format!("clickhouse_server_{name}"), help, |cluster, series| {
-            cluster.view.servers.iter().for_each(|&it| series.add_known(&[("server", it.name())], value(it)));
+            cluster
+                .view
+                .servers
+                .iter()
+                .for_each(|&server| series.add_known(&[("server", server.name())], value(server)));
         });
     }
     out.gauge(
@@ -64,17 +70,23 @@ fn write_counters(out: &mut Exposition<'_>) {
     );
     type Count = fn(&Requests) -> f64;
     let counters: [(&str, &str, Count); 3] = [
-        ("requests", "Requests of the server's S3 disks (DiskS3*RequestsCount).", |it| it.total as f64),
-        ("errors", "Those that failed or were throttled (DiskS3*RequestsErrors and Throttling).", |it| {
-            it.failed as f64
+        ("requests", "Requests of the server's S3 disks (DiskS3*RequestsCount).", |requests| {
+            requests.total as f64
         }),
-        ("request_seconds", "Time that they took (DiskS3*Microseconds).", |it| it.micros as f64 / 1e6),
+        (
+            "errors",
+            "Those that failed or were throttled (DiskS3*RequestsErrors and Throttling).",
+            |requests| requests.failed as f64,
+        ),
+        ("request_seconds", "Time that they took (DiskS3*Microseconds).", |requests| {
+            requests.micros as f64 / 1e6
+        }),
     ];
     for (name, help, count) in counters {
         out.counter(&format!("clickhouse_server_object_store_{name}_total"), help, |cluster, series| {
             for server in &cluster.view.servers {
                 for (operation, requests) in
-                    server.read(|it| &it.counters).into_iter().flat_map(|it| &it.store)
+                    server.read(|all| &all.counters).into_iter().flat_map(|counters| &counters.store)
                 {
                     series.add(&[("server", server.name()), ("operation", operation)], count(requests));
                 }
@@ -96,9 +108,12 @@ fn write_members(out: &mut Exposition<'_>) {
         "1 if the member serves requests. Absent if it forbids srvr and mntr.",
         |cluster, series| {
             for (ensemble, member) in cluster.view.setup.members() {
-                let reading = cluster.view.snapshot.members.get(member).filter(|it| !it.health.is_waiting());
-                let answer = reading.map(|it| it.current()).filter(|it| *it != Some(&Answer::Forbidden));
-                let up = answer.map(|it| matches!(it, Some(Answer::Serving(_))).into());
+                let reading =
+                    cluster.view.snapshot.members.get(member).filter(|reading| !reading.health.is_waiting());
+                let answer = reading
+                    .map(|reading| reading.current())
+                    .filter(|answer| *answer != Some(&Answer::Forbidden));
+                let up = answer.map(|answer| matches!(answer, Some(Answer::Serving(_))).into());
                 series.add_known(&[("ensemble", ensemble), ("member", member)], up);
             }
         },
@@ -110,12 +125,12 @@ fn write_members(out: &mut Exposition<'_>) {
     });
     type Value = fn(&Stats) -> Option<f64>;
     let gauges: [(&str, &str, Value); 4] = [
-        ("avg_latency_seconds", "The member's average request latency since it started.", |it| {
-            Some(it.avg_latency_millis? / 1000.0)
+        ("avg_latency_seconds", "The member's average request latency since it started.", |stats| {
+            Some(stats.avg_latency_millis? / 1000.0)
         }),
-        ("outstanding_requests", "Requests that wait at the member.", |it| it.outstanding_requests),
-        ("synced_followers", "Followers in step with this leader (mntr).", |it| it.synced_followers),
-        ("znodes", "Znodes that the member holds.", |it| it.znodes),
+        ("outstanding_requests", "Requests that wait at the member.", |stats| stats.outstanding_requests),
+        ("synced_followers", "Followers in step with this leader (mntr).", |stats| stats.synced_followers),
+        ("znodes", "Znodes that the member holds.", |stats| stats.znodes),
     ];
     for (name, help, value) in gauges {
         out.gauge(&format!("clickhouse_keeper_{name}"), help, |cluster, series| {

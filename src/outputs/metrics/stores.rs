@@ -40,13 +40,13 @@ fn write_probes(out: &mut Exposition<'_>) {
         out,
         "clickhouse_object_store_up",
         "Whether replwatch's latest probe could read the store.",
-        |it| Some(f64::from(it.failure().is_none())),
+        |probe| Some(f64::from(probe.failure().is_none())),
     );
     per_probe(
         out,
         "clickhouse_object_store_probe_duration_seconds",
         "How long the latest probe's read took, if it succeeded.",
-        |it| it.failure().is_none().then_some(it.took.as_secs_f64()),
+        |probe| probe.failure().is_none().then_some(probe.took.as_secs_f64()),
     );
     out.counter(
         "clickhouse_object_store_probe_errors_total",
@@ -64,20 +64,23 @@ fn write_probes(out: &mut Exposition<'_>) {
         out,
         "clickhouse_object_store_versioned",
         "Whether the bucket's versioning is enabled.",
-        |it| it.versioning()?.is_enabled().map(f64::from),
+        |probe| probe.versioning()?.is_enabled().map(f64::from),
     );
     per_probe(
         out,
         "clickhouse_object_store_hdfs_safe_mode",
         "Whether the NameNode's FSState is safeMode.",
-        |it| Some(f64::from(it.hdfs_health()?.safe_mode)),
+        |probe| Some(f64::from(probe.hdfs_health()?.safe_mode)),
     );
-    per_probe(out, "clickhouse_object_store_hdfs_missing_blocks", "The NameNode's MissingBlocks.", |it| {
-        Some(it.hdfs_health()?.missing_blocks as f64)
+    per_probe(out, "clickhouse_object_store_hdfs_missing_blocks", "The NameNode's MissingBlocks.", |probe| {
+        Some(probe.hdfs_health()?.missing_blocks as f64)
     });
-    per_probe(out, "clickhouse_object_store_hdfs_dead_datanodes", "The NameNode's NumDeadDataNodes.", |it| {
-        Some(it.hdfs_health()?.dead_datanodes as f64)
-    });
+    per_probe(
+        out,
+        "clickhouse_object_store_hdfs_dead_datanodes",
+        "The NameNode's NumDeadDataNodes.",
+        |probe| Some(probe.hdfs_health()?.dead_datanodes as f64),
+    );
 }
 
 fn write_audits(out: &mut Exposition<'_>) {
@@ -87,9 +90,10 @@ fn write_audits(out: &mut Exposition<'_>) {
         |cluster, series| {
             // Replicas may share their objects, so a sum over servers would count one loss several times.
             let mut tables: BTreeMap<_, BTreeMap<&str, u64>> = BTreeMap::new();
-            for it in cluster.view.snapshot.parts_missing_objects() {
-                let servers = tables.entry((it.store.as_str(), it.database.as_str(), it.table.as_str()));
-                *servers.or_default().entry(it.server.as_str()).or_default() += it.objects;
+            for part in cluster.view.snapshot.parts_missing_objects() {
+                let servers =
+                    tables.entry((part.store.as_str(), part.database.as_str(), part.table.as_str()));
+                *servers.or_default().entry(part.server.as_str()).or_default() += part.objects;
             }
             for ((store, database, table), servers) in tables {
                 let worst = servers.into_values().max().unwrap_or(0);

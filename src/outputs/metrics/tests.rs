@@ -133,7 +133,7 @@ fn hostile_label_values_stay_text() {
 
 #[test]
 fn a_dead_servers_values_are_withdrawn_and_its_znodes_still_show() {
-    let text = after(Fixture::unread(""), |it| it.r2.stop());
+    let text = after(Fixture::unread(""), |world| world.r2.stop());
     for own in ["readonly", "session_expired", "leader", "delay_seconds", "queue_entries"] {
         let family = format!("clickhouse_replica_{own}");
         assert_eq!(
@@ -152,10 +152,10 @@ fn a_dead_servers_values_are_withdrawn_and_its_znodes_still_show() {
 
 #[test]
 fn what_is_not_known_is_absent() {
-    let text = after(Fixture::unread(""), |it| {
-        it.fail("znodes", Cause::Timeout);
-        it.fail("locks", Cause::Timeout);
-        it.r2.state.absolute_delay = 1_800_000_000;
+    let text = after(Fixture::unread(""), |world| {
+        world.fail("znodes", Cause::Timeout);
+        world.fail("locks", Cause::Timeout);
+        world.r2.state.absolute_delay = 1_800_000_000;
     });
     for family in ["clickhouse_replica_lost", "clickhouse_table_lost_parts", "clickhouse_zero_copy_"] {
         assert!(!text.contains(family), "{family} is in:\n{text}");
@@ -176,7 +176,7 @@ fn what_is_unknown_though_polls_succeed_is_counted() {
 /// One path in two ensembles gives two tables the same labels.
 #[test]
 fn no_series_is_written_twice() {
-    let text = after(Fixture::unread(""), |it| it.r2_uses_another_ensemble = true);
+    let text = after(Fixture::unread(""), |world| world.r2_uses_another_ensemble = true);
     assert_eq!(values(&text, "clickhouse_table_log_limit_entries", ""), ["1000"]);
     let mut seen = BTreeSet::new();
     for name in series(&text).map(|(name, _)| name).chain(text.lines().filter(|line| line.starts_with('#'))) {
@@ -187,8 +187,8 @@ fn no_series_is_written_twice() {
 #[test]
 fn a_family_that_is_written_in_pieces_has_one_header_and_every_series() {
     let mut out = Exposition::new(&[]);
-    out.own_gauge("large", "Many.", |it| {
-        (0..2500).for_each(|index| it.add(&[("index", &index.to_string())], 1.0))
+    out.own_gauge("large", "Many.", |series| {
+        (0..2500).for_each(|index| series.add(&[("index", &index.to_string())], 1.0))
     });
     let text = text_of(out);
     assert!(text.starts_with("# HELP large Many.\n# TYPE large gauge\n"));

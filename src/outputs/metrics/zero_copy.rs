@@ -7,13 +7,13 @@ use crate::model::locks::{LockVerdict, TableLocks};
 pub fn write(out: &mut Exposition<'_>) {
     type Count = fn(&TableLocks) -> Option<u64>;
     let counts: [(&str, &str, Count); 4] = [
-        ("locks", "Zero-copy locks under the table's shared id.", |it| Some(it.total)),
-        ("suspect_locks", "Locks that no possible owner has a part for, stale ones included.", |it| {
-            Some(it.suspects().count() as u64)
+        ("locks", "Zero-copy locks under the table's shared id.", |locks| Some(locks.total)),
+        ("suspect_locks", "Locks that no possible owner has a part for, stale ones included.", |locks| {
+            Some(locks.suspects().count() as u64)
         }),
-        ("unexplained_locks", "Locks whose owner may be out of sight.", |it| Some(it.unexplained)),
-        ("missing_locks", "Shared parts that a replica uses without its lock.", |it| {
-            Some(it.missing.len() as u64).filter(|&found| found > 0 || it.unread_replicas.is_empty())
+        ("unexplained_locks", "Locks whose owner may be out of sight.", |locks| Some(locks.unexplained)),
+        ("missing_locks", "Shared parts that a replica uses without its lock.", |locks| {
+            Some(locks.missing.len() as u64).filter(|&found| found > 0 || locks.unread_replicas.is_empty())
         }),
     ];
     for (name, help, count) in counts {

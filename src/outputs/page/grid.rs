@@ -34,7 +34,9 @@ fn details(table: &Table<'_>, replica: &Replica<'_>) -> String {
         details.push(format!("delay {}", delay.as_deref().unwrap_or("unknown")));
     } else if replica.status == ReplicaStatus::Unknown {
         details.push(
-            replica.server.map_or("on no watched server".to_owned(), |it| format!("{} not read", it.name())),
+            replica
+                .server
+                .map_or("on no watched server".to_owned(), |server| format!("{} not read", server.name())),
         );
     }
     details.join(" · ")

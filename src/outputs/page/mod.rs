@@ -41,7 +41,7 @@ impl TableName {
     pub fn cluster_in<'a>(&self, state: &'a DaemonState) -> Option<&'a ClusterState> {
         match state.clusters.as_slice() {
             [only] if self.cluster.is_empty() => Some(only),
-            all => all.iter().find(|it| it.name() == self.cluster),
+            all => all.iter().find(|cluster| cluster.name() == self.cluster),
         }
     }
 }

@@ -80,7 +80,7 @@ fn member(view: &View<'_>, host: &str) -> Markup {
             line(host, Tone::Warning, "not serving", "running, but outside any quorum")
         }
         Some(Answer::Forbidden) => line(host, Tone::Unknown, "will not say", "srvr and mntr are forbidden"),
-        None => unread(host, view.snapshot.members.get(host).map(|it| &it.health)),
+        None => unread(host, view.snapshot.members.get(host).map(|reading| &reading.health)),
     }
 }
 
@@ -108,7 +108,7 @@ pub fn stores(cluster: &ClusterReport<'_>) -> Markup {
 fn store(view: &View<'_>, name: &str, mark: Option<Mark>) -> Markup {
     let probes = &view.snapshot.store_probe;
     let Some(probe) = probes.current(name) else {
-        return unread(name, probes.get(name).map(|it| &it.health));
+        return unread(name, probes.get(name).map(|reading| &reading.health));
     };
     let (tone, word) = mark.unwrap_or((Tone::Ok, "up"));
     line(name, tone, word, &store_probe::facts(probe).join(" · "))

@@ -112,9 +112,9 @@ fn side_by_side(replicas: &[ReplicaSummary]) -> Markup {
             thead { tr { th { "replica" } @for replica in replicas { th { code { (replica.name) } } } } }
             tbody {
                 @for (title, value) in COLUMNS { (row(title, value)) }
-                (row("active", |it| it.is_active.map(yes_or_no)))
-                @if replicas.iter().any(|it| it.last_error.is_some()) {
-                    (row("last error", |it| Some(it.last_error.clone().unwrap_or_default())))
+                (row("active", |replica| replica.is_active.map(yes_or_no)))
+                @if replicas.iter().any(|replica| replica.last_error.is_some()) {
+                    (row("last error", |replica| Some(replica.last_error.clone().unwrap_or_default())))
                 }
             }
         }

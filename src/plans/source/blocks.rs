@@ -27,7 +27,10 @@ impl Blocks {
 
     pub fn add(&mut self, partition: &str, span: Span) {
         let new = self.outside(partition, &[span]);
-        self.0.entry(partition.to_owned()).or_default().extend(new.into_iter().map(|it| (it.start, it.end)));
+        self.0
+            .entry(partition.to_owned())
+            .or_default()
+            .extend(new.into_iter().map(|added| (added.start, added.end)));
     }
 
     pub fn count(&self) -> i128 {

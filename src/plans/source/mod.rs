@@ -71,11 +71,11 @@ struct Comparison<'a> {
 pub fn choose<'a>(holders: &[Holder<'a>], records: &'a TableRecords, rejoin: Rejoin) -> Option<Choice<'a>> {
     let comparison = Comparison::new(holders, records);
     let any_stays = holders.iter().any(|holder| holder.stays);
-    let candidates = comparison.replicas.iter().filter(|it| it.holder.stays || !any_stays);
+    let candidates = comparison.replicas.iter().filter(|replica| replica.holder.stays || !any_stays);
     let ranked = candidates.map(|candidate| {
         let (choice, lacking) = comparison.with_source(candidate, rejoin);
         let Holder { name, parts, log_pointer, .. } = candidate.holder;
-        let overlaps = choice.leftovers.iter().any(|it| it.fate == Fate::Overlaps);
+        let overlaps = choice.leftovers.iter().any(|leftover| leftover.fate == Fate::Overlaps);
         let unmutated = parts.iter().filter(|part| comparison.mutations.missed_by(&part.range)).count();
         ((overlaps, lacking, Reverse(log_pointer), unmutated, name), choice)
     });
@@ -98,8 +98,10 @@ fn filled(parts: &[Part]) -> impl Iterator<Item = &Part> {
 
 impl<'a> Standing<'a> {
     fn new(holder: Holder<'a>, records: &'a TableRecords) -> Self {
-        let unread =
-            records.log.iter().filter(|(index, _)| holder.log_pointer.is_some_and(|it| *index >= it));
+        let unread = records
+            .log
+            .iter()
+            .filter(|(index, _)| holder.log_pointer.is_some_and(|pointer| *index >= pointer));
         let queued = records.queues.get(holder.name).into_iter().flatten();
         let held = Blocks::of(filled(holder.parts).map(|part| &part.range));
         let (mut known, mut fetches, mut attaches) = (held.clone(), Vec::new(), Blocks::default());
@@ -176,8 +178,9 @@ impl<'a> Comparison<'a> {
 
     /// The outcome of trusting this replica, and how many wanted blocks it lacks.
     fn with_source(&self, source: &Standing<'a>, rejoin: Rejoin) -> (Choice<'a>, i128) {
-        let is_kept = |it: &&Standing<'a>| it.holder.stays || it.holder.name == source.holder.name;
-        let kept = self.replicas.iter().filter(is_kept).flat_map(|it| filled(it.holder.parts));
+        let is_kept =
+            |replica: &&Standing<'a>| replica.holder.stays || replica.holder.name == source.holder.name;
+        let kept = self.replicas.iter().filter(is_kept).flat_map(|replica| filled(replica.holder.parts));
         let mut secured = Blocks::of(kept.map(|part| &part.range));
         let (mut lacking, mut offered) = (Blocks::default(), Vec::new());
         for other in &self.replicas {
@@ -227,8 +230,9 @@ impl<'a> Comparison<'a> {
             self.wanted(&source.holder, &part.range).is_empty() && !self.dropped.touches(&part.range)
         };
         let revived = filled(source.holder.parts).filter(is_revived).collect();
-        let is_awaited =
-            |it: &Leftover<'_>| it.fate == Fate::Reattached && source.attaches.touches(&it.part.range);
+        let is_awaited = |leftover: &Leftover<'_>| {
+            leftover.fate == Fate::Reattached && source.attaches.touches(&leftover.part.range)
+        };
         let may_attach_twice = rejoin == Rejoin::Restore && leftovers.iter().any(is_awaited);
         (Choice { source: source.holder.name, leftovers, revived, may_attach_twice }, lacking.count())
     }

@@ -24,8 +24,10 @@ fn outcome(replicas: &[(&str, Option<u64>)], records: &TableRecords) -> Vec<Stri
     };
     let holders: Vec<_> = (0..replicas.len()).map(holder).collect();
     let choice = choose(&holders, records, Rejoin::Clone).unwrap();
-    let leftovers =
-        choice.leftovers.iter().map(|it| format!("{} {} {:?}", it.replica, it.part.name, it.fate));
+    let leftovers = choice
+        .leftovers
+        .iter()
+        .map(|leftover| format!("{} {} {:?}", leftover.replica, leftover.part.name, leftover.fate));
     std::iter::once(choice.source.to_owned()).chain(leftovers).collect()
 }
 
@@ -128,15 +130,20 @@ fn no_block_is_duplicated_or_lost_without_a_word() {
         let mut holders: Vec<_> =
             named.map(|(name, parts)| Holder { name, parts, log_pointer: None, stays: false }).collect();
         let choice = choose(&holders, &records, Rejoin::Restore).unwrap();
-        let source = holders.iter().find(|it| it.name == choice.source).unwrap().parts;
-        let with_fate =
-            |fate: Fate| choice.leftovers.iter().filter(move |it| it.fate == fate).map(|it| it.part);
+        let source = holders.iter().find(|holder| holder.name == choice.source).unwrap().parts;
+        let with_fate = |fate: Fate| {
+            choice
+                .leftovers
+                .iter()
+                .filter(move |leftover| leftover.fate == fate)
+                .map(|leftover| leftover.part)
+        };
         let mut kept: Vec<_> = source.iter().chain(with_fate(Fate::Reattached)).flat_map(numbers).collect();
         kept.sort_unstable();
         assert!(kept.windows(2).all(|pair| pair[0] != pair[1]), "seed {seed} duplicates a block");
         kept.extend(with_fate(Fate::Overlaps).flat_map(numbers));
         assert!(
-            held.iter().flatten().flat_map(numbers).all(|it| kept.contains(&it)),
+            held.iter().flatten().flat_map(numbers).all(|block| kept.contains(&block)),
             "seed {seed} loses a block"
         );
         holders.reverse();
