@@ -28,7 +28,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Takes over an alert that an earlier process left firing. It stays so until its rule says otherwise.
+    /// Takes over an alert that an earlier process left firing. It stays so until its check says otherwise.
     pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
         let (id, held_for) = (finding.id(), finding.hold);
         let alert = Alert::adopted(finding, starts_at_unix_millis);
@@ -100,11 +100,17 @@ impl Engine {
     }
 
     fn settle_states(&mut self, now: Now, inhibit_hold: Duration) {
-        let is_ripe = |it: &Tracked| it.alert.state == State::Firing || it.held_for >= it.alert.finding.hold;
+        let is_ripe = |tracked: &Tracked| {
+            tracked.alert.state == State::Firing || tracked.held_for >= tracked.alert.finding.hold
+        };
         // An alert that has not fired, and cannot be seen, explains nothing.
-        let causes = self.tracked.values().filter(|it| is_ripe(it) || !it.alert.out_of_sight);
-        let causes = causes.filter(|it| Some(it.alert.finding.severity) >= self.min_severity);
-        self.inhibitor.update(causes.map(|it| (&it.alert.finding, is_ripe(it))), now.moment, inhibit_hold);
+        let causes = self.tracked.values().filter(|tracked| is_ripe(tracked) || !tracked.alert.out_of_sight);
+        let causes = causes.filter(|tracked| Some(tracked.alert.finding.severity) >= self.min_severity);
+        self.inhibitor.update(
+            causes.map(|tracked| (&tracked.alert.finding, is_ripe(tracked))),
+            now.moment,
+            inhibit_hold,
+        );
         for tracked in self.tracked.values_mut() {
             let (alert, was_firing) = (&tracked.alert, tracked.alert.state == State::Firing);
             let inhibited_by = self.inhibitor.explanation(&alert.finding, was_firing);
@@ -123,7 +129,7 @@ impl Engine {
 
     /// The most severe first.
     pub fn alerts(&self) -> Vec<Arc<Alert>> {
-        let mut alerts: Vec<_> = self.tracked.values().map(|it| it.alert.clone()).collect();
+        let mut alerts: Vec<_> = self.tracked.values().map(|tracked| tracked.alert.clone()).collect();
         alerts.sort_by(|a, b| a.finding.order().cmp(&b.finding.order()));
         alerts
     }

@@ -63,11 +63,11 @@ async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence
             Registration { is_lost: flag.value == "1", is_lost_version: flag.version, log_pointer };
         registered.insert(name.clone(), registration);
     }
-    let is_troubled = registered.values().any(|it| it.is_lost)
+    let is_troubled = registered.values().any(|registration| registration.is_lost)
         || table
             .replicas
             .iter()
-            .any(|it| it.status != ReplicaStatus::Writable && it.is_active() != Some(true));
+            .any(|replica| replica.status != ReplicaStatus::Writable && replica.is_active() != Some(true));
     evidence.registered = Some(registered);
     if is_troubled {
         evidence.records = Some(read_records(znodes, table.path, &names).await?);

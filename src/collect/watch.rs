@@ -129,7 +129,8 @@ impl Poll<'_> {
     }
 
     pub fn address(&self, server: &str) -> Result<Address, Failure> {
-        let found = self.watch.snapshot.borrow().addresses().iter().find(|it| it.name == server).cloned();
+        let found =
+            self.watch.snapshot.borrow().addresses().iter().find(|address| address.name == server).cloned();
         found.ok_or_else(|| Failure::new(Cause::Other, format!("{server} is no longer watched")))
     }
 

@@ -91,7 +91,7 @@ impl Daemon {
         let mut earlier = std::mem::take(&mut self.clusters);
         for cluster in &self.config.clusters {
             let setup = Setup::new(&self.config, cluster, Mode::Daemon);
-            self.clusters.push(match earlier.iter().position(|it| it.name() == cluster.name) {
+            self.clusters.push(match earlier.iter().position(|running| running.name() == cluster.name) {
                 Some(index) => earlier.swap_remove(index).reconfigured(setup, self.config.clone()),
                 None => Running::start(setup, self.config.clone()),
             });
@@ -102,7 +102,7 @@ impl Daemon {
         let evaluated = Now::read();
         for (finding, starts_at) in self.paging.take_adopted() {
             let name = finding.labels.get(crate::base::labels::CLUSTER);
-            if let Some(cluster) = self.clusters.iter_mut().find(|it| Some(it.name()) == name) {
+            if let Some(cluster) = self.clusters.iter_mut().find(|running| Some(running.name()) == name) {
                 cluster.monitor.adopt(finding, starts_at);
             }
         }

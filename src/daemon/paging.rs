@@ -86,10 +86,9 @@ async fn page(
         if !has_adopted && let Ok(active) = client.active_alerts().await {
             let adopted: Vec<_> = active.iter().filter_map(|alert| alert.adopted(&config)).collect();
             let is_watched = |finding: &Finding| {
-                config
-                    .clusters
-                    .iter()
-                    .any(|it| Some(it.name.as_str()) == finding.labels.get(crate::base::labels::CLUSTER))
+                config.clusters.iter().any(|cluster| {
+                    Some(cluster.name.as_str()) == finding.labels.get(crate::base::labels::CLUSTER)
+                })
             };
             // They are pushed once as they are, so that the first to be found over is sent as resolved.
             let ours = adopted.iter().filter(|(finding, _)| is_watched(finding));

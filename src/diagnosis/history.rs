@@ -111,7 +111,7 @@ impl History {
                 self.track(Key::WorkBytes(path, name), snapshot.queue.read_at(server), bytes as f64);
             }
         }
-        if let Some(Some(mutation)) = replica.read(|it| &it.mutations) {
+        if let Some(Some(mutation)) = replica.read(|snapshot| &snapshot.mutations) {
             let at = snapshot.mutations.read_at(server);
             self.track(Key::MutationPartsLeft(path, name), at, mutation.parts_left as f64);
         }
@@ -123,7 +123,8 @@ impl History {
         for (table, replica) in view.replicas() {
             let Some(server) = replica.server.map(Server::name) else { continue };
             let (database, name) = replica.local_name;
-            let Some(broken) = readings.remembered(server).and_then(|it| it.get(database, name)) else {
+            let Some(broken) = readings.remembered(server).and_then(|by_table| by_table.get(database, name))
+            else {
                 continue;
             };
             let key = Key::BrokenParts(table.path, replica.name);
@@ -139,7 +140,7 @@ impl History {
     }
 
     fn fold_counters(&mut self, view: &View<'_>, server: Server<'_>) {
-        let Some(counters) = server.read(|it| &it.counters) else { return };
+        let Some(counters) = server.read(|snapshot| &snapshot.counters) else { return };
         let (name, at) = (server.name(), view.snapshot.counters.read_at(server.name()));
         for (error, found) in &counters.errors {
             self.track_counter(Key::Errors(name, error), at, found.count);

@@ -33,7 +33,7 @@ pub fn cluster_unreachable(context: &Context<'_>) -> Outcome {
     fault(None, format!("No server of {} answers ({} tried).", context.view.cluster(), servers.len()))
 }
 
-/// A daemon that has only just started cannot tell that a counter is flat. A command has to.
+/// To a daemon that has only just started, whether a counter is flat is *unknown*. A command has to decide.
 fn rose_within(context: &Context<'_>, key: Key<'_>, intervals: u32) -> Option<bool> {
     let (trend, span) = (context.history.trend(key)?, context.intervals(intervals));
     let can_tell = context.view.setup.mode != Mode::Daemon || trend.covers(span);

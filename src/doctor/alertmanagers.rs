@@ -18,7 +18,12 @@ pub async fn examine_alertmanagers(config: &Config) -> Vec<Check> {
         let note = Check::new(Status::Note, "alerts", CHECK, detail);
         return vec![note.with_fix("alerts: {alertmanagers: [\"http://HOST:9093\"]}")];
     }
-    let tries: Vec<_> = config.alerts.alertmanagers.iter().map(|it| examine(it, config.timeout)).collect();
+    let tries: Vec<_> = config
+        .alerts
+        .alertmanagers
+        .iter()
+        .map(|alertmanager| examine(alertmanager, config.timeout))
+        .collect();
     join_all(tries).await
 }
 

@@ -44,7 +44,8 @@ pub fn examine(report: &ClusterReport<'_>) -> Vec<Check> {
 
 /// `None` for a store that could not be read, which is a blind spot.
 fn probe(view: &View<'_>, store: &ObjectStore) -> Option<Check> {
-    let reading = view.snapshot.store_probe.get(&store.name).filter(|it| it.health.gap.is_none())?;
+    let reading =
+        view.snapshot.store_probe.get(&store.name).filter(|reading| reading.health.gap.is_none())?;
     let probe = reading.current()?;
     if let Some(Err(failure)) = probe.write() {
         let check = Check::new(Status::Failed, &store.name, "write_probe", &failure.message);

@@ -80,7 +80,7 @@ fn unwatched_replicas(view: &View<'_>) -> Option<Check> {
 fn frozen_parts(view: &View<'_>) -> Option<Check> {
     let tables = tables_with(view, |replica| {
         let settings = replica.server.and_then(|server| server.settings());
-        uses_zero_copy(replica) == Some(true) && settings.is_some_and(|it| !it.sees_frozen_parts)
+        uses_zero_copy(replica) == Some(true) && settings.is_some_and(|settings| !settings.sees_frozen_parts)
     })?;
     let detail = format!(
         "frozen parts of {tables} cannot be seen, so a lock that one may own stays unexplained, and no step that deletes \

@@ -37,7 +37,8 @@ pub fn examine(view: &View<'_>) -> Vec<Check> {
 }
 
 fn znodes(view: &View<'_>, ensemble: &str) -> Option<Check> {
-    let read = view.snapshot.znodes.get(ensemble).filter(|it| it.health.gap.is_none())?.current()?;
+    let read =
+        view.snapshot.znodes.get(ensemble).filter(|reading| reading.health.gap.is_none())?.current()?;
     let is_direct = view.setup.ensemble(ensemble).is_some() && !view.snapshot.is_split(ensemble);
     let route = if is_direct { "directly" } else { "through system.zookeeper" };
     Some(match read.tables.len() {

@@ -30,7 +30,9 @@ pub async fn examine(watch: &Watch) -> Vec<Check> {
     let snapshot = watch.snapshot();
     let mut probes = Vec::new();
     for server in snapshot.servers() {
-        if server.info().is_some() || server.failure().is_some_and(|it| it.cause == Cause::MissingGrant) {
+        if server.info().is_some()
+            || server.failure().is_some_and(|failure| failure.cause == Cause::MissingGrant)
+        {
             probes.push(examine_server(watch, &snapshot, server.address));
         }
     }
@@ -67,7 +69,7 @@ async fn examine_server(watch: &Watch, snapshot: &Snapshot, address: &Address) -
         ));
     }
     let lacking: Vec<_> =
-        absent.into_iter().chain(info.into_iter().flat_map(|it| absent_columns(&it.schema))).collect();
+        absent.into_iter().chain(info.into_iter().flat_map(|info| absent_columns(&info.schema))).collect();
     if !lacking.is_empty() {
         checks.push(Check::new(
             Status::Note,

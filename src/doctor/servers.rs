@@ -54,7 +54,7 @@ fn unanswered(view: &View<'_>, name: &str, failure: &Failure) -> Check {
 
 fn duplicate(view: &View<'_>, name: &str, info: &ServerInfo) -> Check {
     let is_same = |server: &&Server<'_>| {
-        server.info().is_some_and(|it| it.uuid == info.uuid && it.macros == info.macros)
+        server.info().is_some_and(|other| other.uuid == info.uuid && other.macros == info.macros)
     };
     let other = view.servers.iter().find(is_same).map_or("another URL", |server| server.name());
     let note =

@@ -107,7 +107,12 @@ async fn findings(State(site): State<Arc<Site>>) -> Response {
 async fn metrics(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
     let state = site.state();
     let common = [(header::CONTENT_TYPE, METRICS_TYPE), (header::VARY, "Accept-Encoding")];
-    if headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|it| it.to_str().ok()).any(accepts_gzip) {
+    if headers
+        .get_all(header::ACCEPT_ENCODING)
+        .iter()
+        .filter_map(|value| value.to_str().ok())
+        .any(accepts_gzip)
+    {
         return (common, [(header::CONTENT_ENCODING, "gzip")], state.metrics.gzipped()).into_response();
     }
     state.metrics.plain().await.map_or_else(internal_error, |plain| (common, plain).into_response())

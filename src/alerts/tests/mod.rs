@@ -42,7 +42,7 @@ impl Bench {
         self.step(seconds, findings, true);
     }
 
-    /// So many seconds later, no rule can tell.
+    /// So many seconds later, every check's answer is *unknown*.
     fn go_blind(&mut self, seconds: u64) {
         self.step(seconds, &[], false);
     }

@@ -13,51 +13,51 @@ fn read_only() -> Finding {
 
 #[test]
 fn an_alert_is_pending_then_fires_then_resolves() {
-    let (mut bench, it) = (Bench::default(), read_only());
-    bench.see(10, &[&it]);
-    bench.see(179, &[&it]);
-    assert_eq!(bench.state(&it), Some(Pending));
-    bench.see(1, &[&it]);
-    assert_eq!(bench.state(&it), Some(Firing));
-    assert_eq!(bench.alert(&it).unwrap().starts_at_unix_millis, 10_000);
+    let (mut bench, problem) = (Bench::default(), read_only());
+    bench.see(10, &[&problem]);
+    bench.see(179, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Pending));
+    bench.see(1, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Firing));
+    assert_eq!(bench.alert(&problem).unwrap().starts_at_unix_millis, 10_000);
     bench.see(15, &[]);
-    assert_eq!(bench.state(&it), None);
-    bench.see(15, &[&it]);
-    assert_eq!(bench.state(&it), Some(Pending));
+    assert_eq!(bench.state(&problem), None);
+    bench.see(15, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Pending));
 }
 
 #[test]
 fn without_a_for_it_fires_at_once() {
-    let (mut bench, it) = (Bench::default(), finding("ClickHousePartsLost", ""));
-    bench.see(0, &[&it]);
-    assert_eq!(bench.state(&it), Some(Firing));
+    let (mut bench, problem) = (Bench::default(), finding("ClickHousePartsLost", ""));
+    bench.see(0, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Firing));
 }
 
 #[test]
-fn cannot_tell_keeps_a_firing_alert() {
-    let it = read_only();
-    let mut bench = Bench::after_an_hour_of(&[&it]);
+fn unknown_keeps_a_firing_alert() {
+    let problem = read_only();
+    let mut bench = Bench::after_an_hour_of(&[&problem]);
     bench.go_blind(15);
     bench.go_blind(86_400);
-    let alert = bench.alert(&it).unwrap();
+    let alert = bench.alert(&problem).unwrap();
     assert_eq!((alert.state, alert.out_of_sight), (Firing, true));
-    bench.see(15, &[&it]);
-    let alert = bench.alert(&it).unwrap();
+    bench.see(15, &[&problem]);
+    let alert = bench.alert(&problem).unwrap();
     assert_eq!((alert.state, alert.out_of_sight, alert.starts_at_unix_millis), (Firing, false, 0));
 }
 
 #[test]
-fn cannot_tell_pauses_a_pending_alerts_clock() {
-    let (mut bench, it) = (Bench::default(), read_only());
-    bench.see(0, &[&it]);
-    bench.see(120, &[&it]);
+fn unknown_pauses_a_pending_alerts_clock() {
+    let (mut bench, problem) = (Bench::default(), read_only());
+    bench.see(0, &[&problem]);
+    bench.see(120, &[&problem]);
     bench.go_blind(3600);
-    assert_eq!(bench.state(&it), Some(Pending));
-    bench.see(3600, &[&it]);
-    bench.see(59, &[&it]);
-    assert_eq!(bench.state(&it), Some(Pending));
-    bench.see(1, &[&it]);
-    assert_eq!(bench.state(&it), Some(Firing));
+    assert_eq!(bench.state(&problem), Some(Pending));
+    bench.see(3600, &[&problem]);
+    bench.see(59, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Pending));
+    bench.see(1, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Firing));
 }
 
 #[test]
@@ -80,25 +80,25 @@ fn one_incident_keeps_its_highest_severity_while_its_cause_changes() {
 }
 
 #[test]
-fn an_adopted_alert_fires_on_until_its_rule_says_otherwise() {
-    let (mut bench, it) = (Bench::default(), read_only());
-    bench.engine.adopt(it.clone(), 42);
+fn an_adopted_alert_fires_on_until_its_check_says_otherwise() {
+    let (mut bench, problem) = (Bench::default(), read_only());
+    bench.engine.adopt(problem.clone(), 42);
     bench.go_blind(15);
-    assert_eq!(bench.state(&it), Some(Firing));
-    bench.see(15, &[&it]);
-    let alert = bench.alert(&it).unwrap();
+    assert_eq!(bench.state(&problem), Some(Firing));
+    bench.see(15, &[&problem]);
+    let alert = bench.alert(&problem).unwrap();
     assert_eq!((alert.state, alert.starts_at_unix_millis), (Firing, 42));
     bench.see(15, &[]);
-    assert_eq!(bench.state(&it), None);
+    assert_eq!(bench.state(&problem), None);
 }
 
 #[test]
 fn adoption_that_comes_late_ends_the_wait_of_a_pending_alert() {
-    let (mut bench, it) = (Bench::default(), read_only());
-    bench.see(15, &[&it]);
-    bench.engine.adopt(it.clone(), 42);
-    bench.see(15, &[&it]);
-    let alert = bench.alert(&it).unwrap();
+    let (mut bench, problem) = (Bench::default(), read_only());
+    bench.see(15, &[&problem]);
+    bench.engine.adopt(problem.clone(), 42);
+    bench.see(15, &[&problem]);
+    let alert = bench.alert(&problem).unwrap();
     assert_eq!((alert.state, alert.starts_at_unix_millis), (Firing, 42));
 }
 
@@ -106,7 +106,7 @@ fn adoption_that_comes_late_ends_the_wait_of_a_pending_alert() {
 enum Answer {
     Holds,
     DoesNotHold,
-    CannotTell,
+    Unknown,
 }
 
 /// Time counts only between two evaluations in a row that hold, and only *does not hold* takes it back.
@@ -122,23 +122,23 @@ fn timing_agrees_with_a_simple_model() {
     for seed in 0..300 {
         let mut random = fastrand::Rng::with_seed(seed);
         let hold_seconds = random.u64(0..8) * 15;
-        let it = Finding { hold: Duration::from_secs(hold_seconds), ..read_only() };
+        let problem = Finding { hold: Duration::from_secs(hold_seconds), ..read_only() };
         let (mut bench, mut past) = (Bench::default(), Vec::new());
         for _ in 0..80 {
             let seconds = random.u64(0..4) * 15;
             let answer = match random.u8(0..10) {
                 0 => Answer::DoesNotHold,
-                1..=3 => Answer::CannotTell,
+                1..=3 => Answer::Unknown,
                 _ => Answer::Holds,
             };
             match answer {
-                Answer::Holds => bench.see(seconds, &[&it]),
+                Answer::Holds => bench.see(seconds, &[&problem]),
                 Answer::DoesNotHold => bench.see(seconds, &[]),
-                Answer::CannotTell => bench.go_blind(seconds),
+                Answer::Unknown => bench.go_blind(seconds),
             }
             past.push((seconds, answer));
             assert_eq!(
-                bench.state(&it),
+                bench.state(&problem),
                 modelled(&past, hold_seconds),
                 "seed {seed}, for {hold_seconds}s: {past:?}"
             );

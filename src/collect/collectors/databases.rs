@@ -91,7 +91,7 @@ impl Databases {
             };
             let arguments = engine::arguments(&row.engine_full);
             let expanded: Option<Vec<_>> =
-                arguments.iter().map(|it| engine::expand_macros(it, lookup)).collect();
+                arguments.iter().map(|argument| engine::expand_macros(argument, lookup)).collect();
             let Some([path, shard, replica]) = expanded.as_deref() else { continue };
             let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
             let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
@@ -110,7 +110,9 @@ async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<Dat
     names.extend(database.servers.keys().filter(|name| !names.contains(name)).cloned().collect::<Vec<_>>());
     let mut paths = vec![format!("{path}/max_log_ptr"), format!("{path}/logs_to_keep")];
     paths.extend(
-        names.iter().flat_map(|name| ["active", "log_ptr"].map(|it| format!("{path}/replicas/{name}/{it}"))),
+        names
+            .iter()
+            .flat_map(|name| ["active", "log_ptr"].map(|leaf| format!("{path}/replicas/{name}/{leaf}"))),
     );
     let nodes = znodes.get(&paths).await?;
     let counter = |index: usize| nodes.get(index)?.as_ref().and_then(Znode::counter);

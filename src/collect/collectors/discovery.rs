@@ -154,7 +154,7 @@ async fn members_of(
 fn still_registered(poll: Poll<'_>, snapshot: &Snapshot, listed: &[Address]) -> Vec<Address> {
     let is_listed = |address: &Address| listed.iter().any(|other| other.name == address.name);
     let mut vanished: Vec<Address> =
-        snapshot.addresses().iter().filter(|it| !is_listed(it)).cloned().collect();
+        snapshot.addresses().iter().filter(|address| !is_listed(address)).cloned().collect();
     if vanished.is_empty() {
         return vanished;
     }

@@ -39,8 +39,11 @@ impl Collector for Origins {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<EnsembleComparison, Failure> {
         let snapshot = poll.watch.snapshot();
-        let mut stamps =
-            snapshot.origins.remembered(poll.target).map(|it| it.stamps.clone()).unwrap_or_default();
+        let mut stamps = snapshot
+            .origins
+            .remembered(poll.target)
+            .map(|comparison| comparison.stamps.clone())
+            .unwrap_or_default();
         stamps
             .values_mut()
             .for_each(|servers| servers.retain(|server, _| snapshot.sessions.get(server).is_some()));
@@ -57,7 +60,7 @@ impl Collector for Origins {
         for (name, servers) in users {
             // A replica that is dropped meanwhile must not tell servers apart.
             let seen = sight_witnesses(poll, &snapshot, name, &servers).await;
-            let differ = seen.values().any(|it| Some(it) != seen.values().next());
+            let differ = seen.values().any(|sighting| Some(sighting) != seen.values().next());
             if differ && seen == sight_witnesses(poll, &snapshot, name, &servers).await {
                 sightings.insert(name, seen);
             }
@@ -95,7 +98,7 @@ async fn sight_witnesses(poll: Poll<'_>, snapshot: &Snapshot, name: &str, server
             .current(server)?
             .replicas
             .iter()
-            .find(|it| it.is_writable() && *it.zookeeper_name == *name)?;
+            .find(|replica| replica.is_writable() && *replica.zookeeper_name == *name)?;
         Some(format!("{}/replicas/{}", replica.zookeeper_path, replica.replica_name))
     };
     let paths: Vec<String> = servers.iter().filter_map(witness).take(WITNESSES).collect();
@@ -138,7 +141,7 @@ fn apart(
 ) -> BTreeMap<String, String> {
     let stamped = || servers.iter().filter(|(_, stamps)| !stamps.is_empty());
     let first = stamped().next().map(|(server, _)| server);
-    let sights = |server: &String| sightings.and_then(|it| it.get(server));
+    let sights = |server: &String| sightings.and_then(|by_server| by_server.get(server));
     let founder_of = |server, stamps| {
         let sees_the_same = |other| sights(other).zip(sights(server)).is_none_or(|(a, b)| a == b);
         stamped()

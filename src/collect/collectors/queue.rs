@@ -26,7 +26,7 @@ impl Collector for Queue {
         }
         let server = poll.server()?;
         let mut queues = Self::Output::default();
-        let all_empty = |found: &ServerReplicas| found.replicas.iter().all(|it| it.queue_size == 0);
+        let all_empty = |found: &ServerReplicas| found.replicas.iter().all(|replica| replica.queue_size == 0);
         if poll.watch.snapshot.borrow().replicas.current(poll.target).is_some_and(all_empty) {
             return Ok(queues);
         }

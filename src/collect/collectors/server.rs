@@ -67,9 +67,10 @@ impl Collector for Server {
         let mut info = pulse.update(read_details(&client, poll).await?);
         info.started_unix = pulse.now.saturating_sub_unsigned(pulse.uptime);
         // Both clocks tick in whole seconds, so the difference wavers.
-        let earlier = poll.watch.snapshot.borrow().server.remembered(poll.target).map(|it| it.started_unix);
+        let earlier =
+            poll.watch.snapshot.borrow().server.remembered(poll.target).map(|known| known.started_unix);
         info.started_unix =
-            earlier.filter(|it| it.abs_diff(info.started_unix) <= 1).unwrap_or(info.started_unix);
+            earlier.filter(|started| started.abs_diff(info.started_unix) <= 1).unwrap_or(info.started_unix);
         self.details = Some((read_at, pulse, info.clone()));
         Ok(info)
     }
@@ -166,8 +167,11 @@ fn grants_show_tables(grants: &[String], database: Option<&str>) -> bool {
             |privilege: &str| implying.contains(&privilege) && (verb, privilege) != ("REVOKE ", "SELECT");
         privileges.split(", ").any(implies).then_some(scope)
     };
-    let is_ours =
-        |scope: &str| database.is_some_and(|name| scope.split_once('.').is_some_and(|it| it.0 == name));
+    let is_ours = |scope: &str| {
+        database.is_some_and(|name| {
+            scope.split_once('.').is_some_and(|(scope_database, _)| scope_database == name)
+        })
+    };
     let mut granted = grants.iter().filter_map(|line| scope_of(line, "GRANT "));
     let mut revoked = grants.iter().filter_map(|line| scope_of(line, "REVOKE "));
     granted.any(|scope| scope == "*.*" || (is_ours(&scope) && scope.ends_with(".*")))

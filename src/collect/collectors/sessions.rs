@@ -23,8 +23,13 @@ impl Collector for Sessions {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Self::Output, Failure> {
         let server = poll.server()?;
-        let known =
-            poll.watch.snapshot.borrow().replicas.current(poll.target).map(|it| it.any_writable.clone());
+        let known = poll
+            .watch
+            .snapshot
+            .borrow()
+            .replicas
+            .current(poll.target)
+            .map(|listing| listing.any_writable.clone());
         let mut sessions = known.unwrap_or_default();
         if !sessions.is_empty() && sessions.values().all(|&proven| proven) {
             return Ok(sessions);

@@ -35,7 +35,10 @@ impl Collector for Settings {
     }
 
     fn trigger(snapshot: &Snapshot, server: &str) -> u64 {
-        hash((server_run(snapshot, server), snapshot.replicas.current(server).map(|it| it.fingerprint)))
+        hash((
+            server_run(snapshot, server),
+            snapshot.replicas.current(server).map(|listing| listing.fingerprint),
+        ))
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerSettings, Failure> {
@@ -110,7 +113,7 @@ fn remote_settings<'a, 'm>(
         zero_copy: is_on(ZERO_COPY),
         lock_root: root
             .and_then(|root| engine::expand_macros(root, lookup))
-            .map(|it| lock_path::normalized(&it)),
+            .map(|expanded| lock_path::normalized(&expanded)),
         written_root: root.map(|root| lock_path::normalized(root)),
         compatible_layout: is_on(COMPATIBLE) || root.is_none(),
         freeze_permitted: !is_on(NO_FREEZE),

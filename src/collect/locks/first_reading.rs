@@ -4,11 +4,11 @@ use futures::future::join_all;
 
 use super::holdings::{Hold, Parts};
 use super::inventory::{Directory, Inventory, Subtree};
-use super::{Lock, LockVerdict, TableLocks};
 use crate::base::failure::{Cause, Failure};
 use crate::base::limits;
 use crate::base::parse::lock_path::EXCLUSIVE_LOCK;
 use crate::collect::watch::{Poll, Watch};
+use crate::model::locks::{Lock, LockVerdict, TableLocks};
 use crate::sources::keeper::Znodes;
 
 const PARTS_AT_A_TIME: usize = 5000;
@@ -71,8 +71,10 @@ pub async fn read<'a>(
         subtree.owners.iter().map(|owner| format!("{}/replicas", owner.path)).collect();
     let mut reading = FirstReading::new(inventory, subtree, znodes.list(&replica_paths).await?, poll.watch);
     // Parts that are read before the locks can only clear a lock, or put it up for the second reading.
-    let reads: Vec<_> =
-        subtree.replicas().map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, None)).collect();
+    let reads: Vec<_> = subtree
+        .replicas()
+        .map(|(_, replica)| Parts::read(&inventory.hosts[replica.host], replica, None))
+        .collect();
     let parts: Vec<Option<Parts>> =
         join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
@@ -105,7 +107,8 @@ impl<'a> FirstReading<'a> {
         let mut reports: Vec<TableLocks> =
             subtree.owners.iter().map(|owner| owner.blank_report(inventory)).collect();
         if reports.is_empty() {
-            let path = subtree.directories.first().map(|it| it.path.clone()).unwrap_or_default();
+            let path =
+                subtree.directories.first().map(|directory| directory.path.clone()).unwrap_or_default();
             let (table, sees_frozen_parts) = (subtree.shared_id.clone(), inventory.sees_frozen_parts());
             reports.push(TableLocks { table, path, sees_frozen_parts, ..TableLocks::default() });
         }
@@ -130,8 +133,9 @@ impl<'a> FirstReading<'a> {
     pub fn keep<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
         result
             .map_err(|failure| {
-                self.failure =
-                    Some(failure).filter(|it| it.cause != Cause::Unreachable).or(self.failure.take())
+                self.failure = Some(failure)
+                    .filter(|failure| failure.cause != Cause::Unreachable)
+                    .or(self.failure.take())
             })
             .ok()
     }
@@ -142,7 +146,7 @@ impl<'a> FirstReading<'a> {
                 self.subtree
                     .replicas()
                     .zip(parts)
-                    .any(|((of, it), parts)| of == owner && it.name == *name && parts.is_some())
+                    .any(|((of, replica), parts)| of == owner && replica.name == *name && parts.is_some())
             };
             let newly = names.iter().filter(|name| !was_read(name) && !report.unread_replicas.contains(name));
             report.unread_replicas.extend(newly.cloned().collect::<Vec<_>>());
@@ -186,7 +190,7 @@ impl<'a> FirstReading<'a> {
 
     fn sort_locks(&mut self, of_part: &[(Object, Vec<String>)], parts: &[Option<Parts>]) {
         for (object, holder) in
-            of_part.iter().flat_map(|(object, holders)| holders.iter().map(move |it| (object, it)))
+            of_part.iter().flat_map(|(object, holders)| holders.iter().map(move |holder| (object, holder)))
         {
             let namesakes =
                 self.subtree.replicas().zip(parts).filter(|((_, replica), _)| replica.name == *holder);
@@ -225,7 +229,7 @@ impl<'a> FirstReading<'a> {
     fn find_unprotected(&mut self, of_part: &[(Object, Vec<String>)], parts: &[Option<Parts>]) {
         let Some((first, _)) = of_part.first() else { return };
         let needs_lock = |parts: &Option<Parts>| {
-            parts.as_ref().and_then(|it| it.get(&first.part)).is_some_and(|it| it.needs_lock)
+            parts.as_ref().and_then(|held| held.get(&first.part)).is_some_and(|part| part.needs_lock)
         };
         let users =
             || self.subtree.replicas().zip(parts).enumerate().filter(|(_, (_, parts))| needs_lock(parts));

@@ -92,7 +92,7 @@ impl Parts {
                         1
                     });
                     names
-                        .filter(|name| only.is_none_or(|it| it.contains(*name)))
+                        .filter(|name| only.is_none_or(|wanted| wanted.contains(*name)))
                         .for_each(|name| found.add(name, hold, &row));
                 }
             }

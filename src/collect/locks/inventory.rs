@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 
-use super::TableLocks;
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::DISK_TYPE_PREFIX;
 use crate::collect::collectors::replicas::{self, Names};
 use crate::collect::collectors::settings;
 use crate::collect::watch::{Connection, Poll};
+use crate::model::locks::TableLocks;
 use crate::model::replica::ReplicaState;
 use crate::model::settings::{RemoteSettings, ServerSettings};
 use crate::sources::keeper::Znodes;
@@ -64,8 +64,11 @@ pub struct Inventory {
 
 impl Owner {
     pub fn blank_report(&self, inventory: &Inventory) -> TableLocks {
-        let (database, table) =
-            self.replicas.first().map(|it| (it.database.clone(), it.table.clone())).unwrap_or_default();
+        let (database, table) = self
+            .replicas
+            .first()
+            .map(|replica| (replica.database.clone(), replica.table.clone()))
+            .unwrap_or_default();
         let sees_frozen_parts = inventory.sees_frozen_parts();
         TableLocks { database, table, path: self.path.clone(), sees_frozen_parts, ..TableLocks::default() }
     }
@@ -77,7 +80,7 @@ impl Subtree {
         self.owners
             .iter()
             .enumerate()
-            .flat_map(|(index, owner)| owner.replicas.iter().map(move |it| (index, it)))
+            .flat_map(|(index, owner)| owner.replicas.iter().map(move |replica| (index, replica)))
     }
 }
 
@@ -93,9 +96,10 @@ impl Inventory {
             return Err(failure.clone());
         }
         let defaults = inventory.hosts.iter().map(|host| &host.settings.defaults);
-        let settings = defaults.chain(owners.iter().flat_map(|it| &it.replicas).map(|it| &it.settings));
+        let settings =
+            defaults.chain(owners.iter().flat_map(|owner| &owner.replicas).map(|replica| &replica.settings));
         let roots: Vec<String> = settings
-            .flat_map(|it| [it.lock_root.clone(), it.written_root.clone()])
+            .flat_map(|remote| [remote.lock_root.clone(), remote.written_root.clone()])
             .flatten()
             .collect::<BTreeSet<_>>()
             .into_iter()
@@ -115,8 +119,9 @@ impl Inventory {
     async fn read_servers(&mut self, poll: Poll<'_>) -> Vec<Owner> {
         let snapshot = poll.watch.snapshot();
         let names: Vec<String> = snapshot.servers().map(|server| server.name().to_owned()).collect();
-        let is_local =
-            |name: &str| snapshot.settings.current(name).is_some_and(|it| it.remote_disks.is_empty());
+        let is_local = |name: &str| {
+            snapshot.settings.current(name).is_some_and(|settings| settings.remote_disks.is_empty())
+        };
         let reads: Vec<_> = names.iter().map(|name| read_host(poll, name, is_local(name))).collect();
         let mut owners: BTreeMap<String, Vec<HostedReplica>> = BTreeMap::new();
         for (name, result) in names.iter().zip(join_all(reads).await) {
@@ -132,14 +137,15 @@ impl Inventory {
                     continue;
                 }
             };
-            for state in
-                states.into_iter().filter(|it| snapshot.ensemble_of(name, &it.zookeeper_name) == poll.target)
+            for state in states
+                .into_iter()
+                .filter(|state| snapshot.ensemble_of(name, &state.zookeeper_name) == poll.target)
             {
                 let [database, table, name, zookeeper_path] =
                     [state.database, state.table, state.replica_name, state.zookeeper_path]
-                        .map(|it| it.to_string());
+                        .map(|text| text.to_string());
                 let Some(settings) =
-                    host.settings.tables.get(&database, &table).and_then(|it| it.remote.clone())
+                    host.settings.tables.get(&database, &table).and_then(|of_table| of_table.remote.clone())
                 else {
                     continue;
                 };
@@ -149,8 +155,8 @@ impl Inventory {
             }
             self.hosts.push(host);
         }
-        self.unread_shards =
-            snapshot.shards_without(|server| !self.unread_servers.iter().any(|it| it == server.name()));
+        self.unread_shards = snapshot
+            .shards_without(|server| !self.unread_servers.iter().any(|unread| unread == server.name()));
         let shards = names.iter().filter_map(|name| snapshot.topology.remembered(name)).flatten();
         let mut hosts: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
         shards.for_each(|shard| hosts.entry(&shard.cluster).or_default().extend(&shard.hosts));
@@ -168,7 +174,7 @@ impl Inventory {
         owners: Vec<Owner>,
         mut subtrees: BTreeMap<String, Subtree>,
     ) -> Result<(), Failure> {
-        let mirrors = |owner: &Owner| owner.replicas.iter().any(|it| it.settings.compatible_layout);
+        let mirrors = |owner: &Owner| owner.replicas.iter().any(|replica| replica.settings.compatible_layout);
         if subtrees.is_empty() && !owners.iter().any(mirrors) {
             self.lockless = owners;
             return Ok(());
@@ -179,7 +185,7 @@ impl Inventory {
             // Servers from before shared ids keep locks under the table only.
             let id = id.map_or_else(|| owner.path.clone(), |id| id.value);
             if mirrors(&owner) {
-                let is_mirror = owner.replicas.iter().any(|it| it.settings.written_root.is_some());
+                let is_mirror = owner.replicas.iter().any(|replica| replica.settings.written_root.is_some());
                 let found = disk_type_directories(znodes, std::slice::from_ref(&owner.path)).await?.concat();
                 let directories =
                     found.iter().map(|path| Directory { path: format!("{path}/shared"), is_mirror });
@@ -188,13 +194,13 @@ impl Inventory {
             let roots: BTreeSet<_> = owner
                 .replicas
                 .iter()
-                .filter(|it| it.settings.zero_copy)
-                .map(|it| &it.settings.lock_root)
+                .filter(|replica| replica.settings.zero_copy)
+                .map(|replica| &replica.settings.lock_root)
                 .collect();
             if roots.len() > 1
-                && subtrees
-                    .get(&id)
-                    .is_some_and(|it| it.directories.iter().filter(|it| !it.is_mirror).count() > 1)
+                && subtrees.get(&id).is_some_and(|subtree| {
+                    subtree.directories.iter().filter(|directory| !directory.is_mirror).count() > 1
+                })
             {
                 let message = format!(
                     "the replicas of {} have different lock roots, so no lock protects one from another",
@@ -218,8 +224,10 @@ impl Inventory {
 
     /// Zero-copy tables that have no lock yet.
     pub fn tables_without_locks(&self) -> impl Iterator<Item = TableLocks> {
-        let zero_copy =
-            self.lockless.iter().filter(|owner| owner.replicas.iter().any(|it| it.settings.zero_copy));
+        let zero_copy = self
+            .lockless
+            .iter()
+            .filter(|owner| owner.replicas.iter().any(|replica| replica.settings.zero_copy));
         zero_copy.map(|owner| owner.blank_report(self))
     }
 }

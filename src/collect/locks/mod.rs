@@ -24,7 +24,7 @@ use crate::base::clock::Moment;
 use crate::base::failure::Failure;
 use crate::base::limits;
 use crate::model::collector::CollectorId;
-pub use crate::model::locks::{ExclusiveLock, Lock, LockScan, LockVerdict, SharedPart, TableLocks};
+use crate::model::locks::LockScan;
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 
@@ -73,7 +73,7 @@ impl Collector for LockAudit {
         let (mut tables, unread) = second_reading::read(poll, &znodes, &inventory, readings).await?;
         tables.extend(inventory.tables_without_locks());
         let filter = &poll.setup.cluster.tables;
-        tables.retain(|it| it.database.is_empty() || filter.allows(&it.database, &it.table));
+        tables.retain(|report| report.database.is_empty() || filter.allows(&report.database, &report.table));
         tables.sort_by(|a, b| a.labels().cmp(&b.labels()));
         let read_everything = inventory.unread_servers.is_empty();
         Ok(LockScan { at: Moment::now(), tables, read_everything, gap: inventory.gap.or(unread) })

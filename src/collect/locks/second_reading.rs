@@ -8,10 +8,10 @@ use super::first_reading::FirstReading;
 use super::holdings::{Hold, Parts, References};
 use super::inventory::{HostedReplica, Inventory};
 use super::verdict::{self, Facts, Judged};
-use super::{ExclusiveLock, Lock, LockVerdict, SharedPart, TableLocks};
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::object_tail;
 use crate::collect::watch::Poll;
+use crate::model::locks::{ExclusiveLock, Lock, LockVerdict, SharedPart, TableLocks};
 use crate::sources::keeper::{Znode, Znodes};
 
 /// Every table's report, and why a server that is up could not be read.
@@ -43,7 +43,9 @@ pub async fn read(
             audit.judge_exclusive(&mut reading, exclusive);
         }
         gap = gap.or(reading.failure);
-        tables.extend(reading.reports.into_iter().filter(|it| it.total > 0 || !it.database.is_empty()));
+        tables.extend(
+            reading.reports.into_iter().filter(|report| report.total > 0 || !report.database.is_empty()),
+        );
     }
     Ok((tables, gap))
 }
@@ -53,13 +55,14 @@ async fn read_parts(inventory: &Inventory, reading: &mut FirstReading<'_>) -> Ve
     let partless = reading.partless.iter().map(|(_, lock)| &lock.part);
     let unprotected = reading.unprotected.iter().map(|(_, object)| &object.part);
     let names: HashSet<String> =
-        partless.chain(unprotected).chain(reading.exclusive.iter().map(|it| &it.1)).cloned().collect();
+        partless.chain(unprotected).chain(reading.exclusive.iter().map(|(_, part)| part)).cloned().collect();
     if names.is_empty() {
         return Vec::new();
     }
     let replicas = reading.subtree.replicas();
-    let reads: Vec<_> =
-        replicas.map(|(_, it)| Parts::read(&inventory.hosts[it.host], it, Some(&names))).collect();
+    let reads: Vec<_> = replicas
+        .map(|(_, replica)| Parts::read(&inventory.hosts[replica.host], replica, Some(&names)))
+        .collect();
     let parts: Vec<_> = join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
     parts
@@ -85,7 +88,7 @@ fn release_explained(
                 .subtree
                 .replicas()
                 .zip(parts)
-                .filter_map(|((_, it), parts)| Some((it, parts.as_ref()?.get(&lock.part)?)))
+                .filter_map(|((_, replica), parts)| Some((replica, parts.as_ref()?.get(&lock.part)?)))
         };
         lock.pinned_bytes = having().find_map(|(_, part)| part.bytes);
         let hold =
@@ -103,8 +106,9 @@ fn release_explained(
 /// The servers on which a lock's holder may keep the part: its own, and any without the table.
 fn hosts_of(holder: &str, reading: &FirstReading<'_>, inventory: &Inventory) -> Vec<usize> {
     let replicas = || reading.subtree.replicas().map(|(_, replica)| replica);
-    let own: Vec<usize> = replicas().filter(|it| it.name == holder).map(|it| it.host).collect();
-    let others = (0..inventory.hosts.len()).filter(|&host| replicas().all(|it| it.host != host));
+    let own: Vec<usize> =
+        replicas().filter(|replica| replica.name == holder).map(|replica| replica.host).collect();
+    let others = (0..inventory.hosts.len()).filter(|&host| replicas().all(|replica| replica.host != host));
     own.into_iter().chain(others).collect()
 }
 
@@ -126,8 +130,8 @@ async fn read_references(
         let ids = reading
             .partless
             .iter()
-            .map(|it| &it.1.object_id)
-            .chain(reading.unprotected.iter().map(|it| &it.1.id));
+            .map(|(_, lock)| &lock.object_id)
+            .chain(reading.unprotected.iter().map(|(_, object)| &object.id));
         tails.extend(ids.map(|id| object_tail(id).to_owned()));
     }
     let reads: Vec<_> =
@@ -168,7 +172,7 @@ impl Audit<'_> {
         let has_table = !reading.subtree.owners.is_empty();
         let young = |seconds: u64| std::time::Duration::from_secs(seconds) < config.grace;
         let is_holders = |&host: &usize| {
-            own().any(|(it, _)| it.host == host)
+            own().any(|(replica, _)| replica.host == host)
                 || inventory.hosts[host].connection.info.macros.get("replica") == Some(holder)
         };
         Facts {
@@ -177,15 +181,15 @@ impl Audit<'_> {
             exclusive_root: config.exclusive_root,
             referred_from: references()
                 .flatten()
-                .flat_map(|it| it.directories(&lock.object_id))
+                .flat_map(|of_host| of_host.directories(&lock.object_id))
                 .next()
                 .map(String::as_str),
-            references_unread: references().any(|it| it.is_none()),
+            references_unread: references().any(|of_host| of_host.is_none()),
             registered: reading.registered.iter().any(|names| names.contains(holder)),
-            unread: reading.reports.iter().any(|it| it.unread_replicas.contains(holder))
-                || own().any(|it| it.1.is_none()),
+            unread: reading.reports.iter().any(|report| report.unread_replicas.contains(holder))
+                || own().any(|(_, parts)| parts.is_none()),
             read_only: own()
-                .any(|(_, parts)| parts.as_ref().is_some_and(|it| it.writable_for_seconds.is_none())),
+                .any(|(_, parts)| parts.as_ref().is_some_and(|parts| parts.writable_for_seconds.is_none())),
             started_lately: match has_table {
                 true => own().filter_map(|(_, parts)| parts.as_ref()?.writable_for_seconds).any(young),
                 false => inventory.hosts.iter().any(|host| young(host.connection.info.uptime_seconds)),
@@ -209,7 +213,7 @@ impl Audit<'_> {
         for ((index, object), holders) in std::mem::take(&mut reading.unprotected).into_iter().zip(holders) {
             let (owner, replica) = replicas[index];
             let report = &mut reading.reports[owner];
-            let parts = self.parts[index].as_ref().filter(|it| it.writable_for_seconds.is_some());
+            let parts = self.parts[index].as_ref().filter(|parts| parts.writable_for_seconds.is_some());
             let Some((parts, references)) = parts.zip(self.references[replica.host].as_ref()) else {
                 if !report.unread_replicas.contains(&replica.name) {
                     report.unread_replicas.push(replica.name.clone());
@@ -220,7 +224,7 @@ impl Audit<'_> {
                 && references
                     .directories(&object.id)
                     .iter()
-                    .any(|it| verdict::is_live_directory(it, &object.part));
+                    .any(|directory| verdict::is_live_directory(directory, &object.part));
             let shared = uses_it && holders.iter().any(|holder| *holder != replica.name);
             let found =
                 SharedPart { replica: replica.name.clone(), part: object.part, object_path: object.path };
@@ -239,9 +243,10 @@ impl Audit<'_> {
                 reading.subtree.replicas().zip(self.parts).filter(|((_, replica), _)| replica.name == holder);
             let work_bytes = own.filter_map(|(_, parts)| parts.as_ref()?.get(&part)?.work_bytes).max();
             let report = reading.registered.iter().position(|names| names.contains(&holder));
-            let holder_was_read = reading.reports.iter().all(|it| !it.unread_replicas.contains(&holder))
-                && (report.is_some()
-                    || (self.inventory.unread_shards.is_empty() && !reading.subtree.owners.is_empty()));
+            let holder_was_read =
+                reading.reports.iter().all(|report| !report.unread_replicas.contains(&holder))
+                    && (report.is_some()
+                        || (self.inventory.unread_shards.is_empty() && !reading.subtree.owners.is_empty()));
             let lock =
                 ExclusiveLock { path, part, holder, czxid, created_unix_millis, holder_was_read, work_bytes };
             reading.reports[report.unwrap_or(0)].exclusive.push(lock);

@@ -1,7 +1,7 @@
 //! The verdict on a lock whose holder has no part of that name. Any doubt makes it unexplained.
 
-use super::LockVerdict;
 use crate::model::cause::FaultCause;
+use crate::model::locks::LockVerdict;
 
 #[derive(Clone, Copy, Default)]
 pub struct Facts<'a> {

@@ -66,8 +66,8 @@ impl Audit<'_> {
         let still_bad: HashSet<Expected> = examples
             .into_iter()
             .zip(sizes)
-            .filter(|(it, size)| *size != Some(it.size))
-            .map(|pair| pair.0)
+            .filter(|(object, size)| *size != Some(object.size))
+            .map(|(object, _)| object)
             .collect();
         if still_bad.is_empty() {
             return Ok(Vec::new());

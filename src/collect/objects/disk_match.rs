@@ -45,9 +45,9 @@ impl DiskMatch {
 }
 
 impl Coverage {
-    pub(super) fn add(&mut self, catalog: &Catalog<'_>, disks: &DiskMatch) {
-        self.checked += disks.proven.len();
-        self.unmatched += disks.in_use.difference(&disks.proven).count();
+    pub(super) fn add(&mut self, catalog: &Catalog<'_>, disk_match: &DiskMatch) {
+        self.checked += disk_match.proven.len();
+        self.unmatched += disk_match.in_use.difference(&disk_match.proven).count();
         self.unlisted += catalog.unlisted_disks();
     }
 
@@ -67,9 +67,9 @@ mod tests {
     #[test]
     fn a_disk_is_presumed_only_for_keys_under_the_prefix() {
         let proven = |presumed, is_under_prefix| {
-            let mut disks = DiskMatch { presumed, ..DiskMatch::default() };
-            disks.note_use("/s3/", is_under_prefix);
-            disks.proven.contains("/s3/")
+            let mut disk_match = DiskMatch { presumed, ..DiskMatch::default() };
+            disk_match.note_use("/s3/", is_under_prefix);
+            disk_match.proven.contains("/s3/")
         };
         assert_eq!([proven(true, true), proven(true, false), proven(false, true)], [true, false, false]);
     }

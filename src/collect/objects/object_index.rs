@@ -88,11 +88,11 @@ mod tests {
 
     #[test]
     fn only_what_both_walks_agree_on_is_missing_or_orphaned() {
-        let mut objects_seen = ObjectIndex::default();
+        let mut index = ObjectIndex::default();
         for key in ["kept", "kept", "gone", "merged away"] {
-            objects_seen.refer(key).unwrap();
+            index.refer(key).unwrap();
         }
-        objects_seen.sort();
+        index.sort();
         for (key, size, is_old) in [
             ("kept", 1, true),
             ("merged away", 2, true),
@@ -100,22 +100,22 @@ mod tests {
             ("orphan", 8, true),
             ("being written", 16, false),
         ] {
-            objects_seen.list(key, size, is_old).unwrap();
+            index.list(key, size, is_old).unwrap();
         }
-        objects_seen.sort();
-        let listed = ["kept", "gone", "renamed", "inserted since"].map(|key| objects_seen.refer_again(key));
+        index.sort();
+        let listed = ["kept", "gone", "renamed", "inserted since"].map(|key| index.refer_again(key));
         assert_eq!(listed, [Listed::Size(1), Listed::Absent, Listed::TooNew, Listed::TooNew]);
-        assert_eq!(objects_seen.orphans(), (1, 8));
+        assert_eq!(index.orphans(), (1, 8));
     }
 
     #[test]
     fn a_million_shared_objects_fit_in_40_megabytes() {
-        let mut objects_seen = ObjectIndex::default();
+        let mut index = ObjectIndex::default();
         for _replica in 0..2 {
-            (0..1_000_000).for_each(|number: u32| objects_seen.refer(&number.to_string()).unwrap());
-            objects_seen.sort();
+            (0..1_000_000).for_each(|number: u32| index.refer(&number.to_string()).unwrap());
+            index.sort();
         }
-        assert_eq!(objects_seen.referred.len(), 1_000_000);
-        assert!(objects_seen.referred.capacity() * size_of::<Entry>() < 40_000_000);
+        assert_eq!(index.referred.len(), 1_000_000);
+        assert!(index.referred.capacity() * size_of::<Entry>() < 40_000_000);
     }
 }

@@ -75,9 +75,11 @@ impl Collector for ObjectSample {
         for server in &audit.servers {
             let started_unix = server.info.started_unix;
             let fresh = || Progress { started_unix, cursor: fastrand::u64(..), proven: BTreeSet::new() };
-            let progress = before.remove(&server.name).filter(|it| it.started_unix == started_unix);
+            let progress =
+                before.remove(&server.name).filter(|earlier_run| earlier_run.started_unix == started_unix);
             let progress = self.servers.entry(server.name.clone()).or_insert(progress.unwrap_or_else(fresh));
-            let own: Vec<_> = earlier.iter().filter(|it| it.server == server.name).cloned().collect();
+            let own: Vec<_> =
+                earlier.iter().filter(|finding| finding.server == server.name).cloned().collect();
             match sample_server(&audit, server, &witnesses, own, progress, &mut sample).await {
                 Ok(()) => read.push(server.name.clone()),
                 Err(failure) => sample.gap = Some(failure.context(&format!("objects of {}", server.name))),
@@ -89,9 +91,11 @@ impl Collector for ObjectSample {
         // A finding on a server that was not read stands until it is.
         let snapshot = poll.watch.snapshot();
         let is_watched = |name: &str| snapshot.servers().any(|server| server.name() == name);
-        sample
-            .missing
-            .extend(earlier.into_iter().filter(|it| !read.contains(&it.server) && is_watched(&it.server)));
+        sample.missing.extend(
+            earlier
+                .into_iter()
+                .filter(|finding| !read.contains(&finding.server) && is_watched(&finding.server)),
+        );
         sample.gap = sample.gap.take().or(sample.coverage.gap(audit.is_only_bucket()));
         Ok(sample)
     }
@@ -104,7 +108,10 @@ fn earlier_findings(snapshot: &Snapshot, store: &str) -> (Vec<MissingPart>, Opti
     let scanned = new_scan.into_iter().flat_map(|scan| &scan.missing);
     let all = scanned.chain(sample.into_iter().flat_map(|sample| &sample.missing));
     let mut seen = HashSet::new();
-    (all.filter(|it| seen.insert((it.server.clone(), it.id))).cloned().collect(), scan.map(|scan| scan.at))
+    (
+        all.filter(|finding| seen.insert((finding.server.clone(), finding.id))).cloned().collect(),
+        scan.map(|scan| scan.at),
+    )
 }
 
 /// Changes `sample` only if it succeeds.
@@ -120,17 +127,17 @@ async fn sample_server(
     let (parts, mut due) = choose_parts(audit, &catalog, earlier, &mut progress.cursor).await?;
     let mut missing = due.split_off(due.len().min(RECHECKED_PARTS));
 
-    let mut disks = DiskMatch::new(audit, &catalog, witnesses.is_empty());
-    disks.proven.clone_from(&progress.proven);
+    let mut disk_match = DiskMatch::new(audit, &catalog, witnesses.is_empty());
+    disk_match.proven.clone_from(&progress.proven);
     let ids: HashSet<u64> = parts.iter().map(Part::id).collect();
     let mut files: HashMap<u64, (String, Vec<Expected>)> = HashMap::new();
     let references = catalog.references_of(&parts, witnesses, |reference| {
         let object = reference.expected();
         if witnesses.contains(&object.key) {
-            disks.prove(&reference.disk);
+            disk_match.prove(&reference.disk);
         }
         let Some(id) = reference.part(|id| ids.contains(&id)) else { return };
-        disks.note_use(&reference.disk, audit.should_hold(&object));
+        disk_match.note_use(&reference.disk, audit.should_hold(&object));
         if audit.should_hold(&object) {
             files.entry(id).or_insert_with(|| (reference.disk, Vec::new())).1.push(object);
         }
@@ -140,7 +147,7 @@ async fn sample_server(
     let (mut suspects, mut looked_up) = (Suspects::new(), 0);
     for (id, (disk, mut objects)) in files {
         if let Some(known) = due.iter().find(|known| known.id == id) {
-            disks.prove(&disk);
+            disk_match.prove(&disk);
             looked_up += 1;
             if is_unchanged(audit, known, &objects).await? {
                 missing.push(known.clone());
@@ -155,20 +162,20 @@ async fn sample_server(
         let sizes = audit.sizes(&objects).await?;
         for (object, size) in objects.into_iter().zip(sizes) {
             if size.is_some() {
-                disks.prove(&disk);
+                disk_match.prove(&disk);
             }
             if size != Some(object.size) {
                 suspects.entry(id).or_insert_with(|| Damage::on(&disk)).add(object, size);
             }
         }
     }
-    suspects.retain(|_, damage| disks.proven.contains(&damage.disk));
+    suspects.retain(|_, damage| disk_match.proven.contains(&damage.disk));
     missing.extend(audit.confirm(&catalog, suspects).await?);
 
     sample.sampled_objects += looked_up;
-    sample.coverage.add(&catalog, &disks);
+    sample.coverage.add(&catalog, &disk_match);
     sample.missing.extend(missing);
-    progress.proven = disks.proven;
+    progress.proven = disk_match.proven;
     Ok(())
 }
 
@@ -184,7 +191,7 @@ async fn choose_parts(
     mut earlier: Vec<MissingPart>,
     cursor: &mut u64,
 ) -> Result<(Vec<Part>, Vec<MissingPart>), Failure> {
-    let mut damaged: HashMap<u64, Option<Part>> = earlier.iter().map(|it| (it.id, None)).collect();
+    let mut damaged: HashMap<u64, Option<Part>> = earlier.iter().map(|finding| (finding.id, None)).collect();
     let mut picker = Picker::new(*cursor, (ROTATING_PARTS / audit.servers.len()).max(2));
     let tables = &audit.poll.setup.cluster.tables;
     let listing = catalog.active_parts(|part| {
@@ -198,9 +205,11 @@ async fn choose_parts(
         }
     });
     listing.await?;
-    earlier.retain(|it| damaged.get(&it.id).is_some_and(Option::is_some));
+    earlier.retain(|finding| damaged.get(&finding.id).is_some_and(Option::is_some));
     let mut parts = picker.finish(cursor);
-    parts.extend(earlier.iter().take(RECHECKED_PARTS).filter_map(|it| damaged.remove(&it.id).flatten()));
+    parts.extend(
+        earlier.iter().take(RECHECKED_PARTS).filter_map(|finding| damaged.remove(&finding.id).flatten()),
+    );
     Ok((parts, earlier))
 }
 

@@ -52,25 +52,24 @@ impl Collector for DataScan {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<BucketScan, Failure> {
         let audit = Audit::begin(poll).await?;
-        let (mut objects_seen, mut scan, mut catalogs) =
-            (ObjectIndex::default(), BucketScan::default(), Vec::new());
+        let (mut index, mut scan, mut catalogs) = (ObjectIndex::default(), BucketScan::default(), Vec::new());
         let gap_on =
             |server: &Connection, failure: Failure| failure.context(&format!("objects of {}", server.name));
         for server in &audit.servers {
-            match first_reading(&audit, server, &mut objects_seen).await {
+            match first_reading(&audit, server, &mut index).await {
                 Ok(catalog) => catalogs.push(catalog),
                 Err(failure) => scan.gap = Some(gap_on(server, failure)),
             }
-            objects_seen.sort();
+            index.sort();
         }
         if let Some(failure) = scan.gap.as_ref().filter(|_| catalogs.is_empty()) {
             return Err(failure.clone());
         }
-        let listed = list_bucket(&audit, &mut objects_seen).await?;
-        objects_seen.sort();
+        let listed = list_bucket(&audit, &mut index).await?;
+        index.sort();
         let mut read = Vec::new();
         for catalog in &catalogs {
-            match second_reading(&audit, catalog, listed == 0, &mut objects_seen, &mut scan).await {
+            match second_reading(&audit, catalog, listed == 0, &mut index, &mut scan).await {
                 Ok(()) => read.push(catalog.server.name.clone()),
                 Err(failure) => scan.gap = Some(gap_on(catalog.server, failure)),
             }
@@ -81,9 +80,11 @@ impl Collector for DataScan {
         scan.gap = scan.gap.take().or(scan.coverage.gap(audit.is_only_bucket()));
         let lists_all = catalogs.iter().all(|catalog| catalog.unlisted_disks() == 0);
         if scan.gap.is_none() && lists_all && every_owner_is_among(&read, &view) {
-            let (objects, bytes) = objects_seen.orphans();
+            let (objects, bytes) = index.orphans();
             let sees_frozen_parts = view.servers.iter().all(|server| {
-                server.settings().is_some_and(|it| it.sees_frozen_parts || it.remote_disks.is_empty())
+                server
+                    .settings()
+                    .is_some_and(|settings| settings.sees_frozen_parts || settings.remote_disks.is_empty())
             });
             scan.orphans =
                 Some(Orphans { objects, bytes, older_than: audit.config.orphan_age, sees_frozen_parts });
@@ -111,25 +112,21 @@ fn show_progress(audit: &Audit<'_>, doing: &str, objects: u64) {
 async fn first_reading<'a>(
     audit: &Audit<'_>,
     server: &'a Connection,
-    objects_seen: &mut ObjectIndex,
+    index: &mut ObjectIndex,
 ) -> Result<Catalog<'a>, Failure> {
     let catalog = Catalog::read(server).await?;
     let (doing, mut count) = (format!("reading {}", server.name), 0);
     let visit = |reference: Reference| {
         show_progress(audit, &doing, count);
         count += 1;
-        if reference.key().starts_with(&audit.config.prefix) {
-            objects_seen.refer(reference.key())
-        } else {
-            Ok(())
-        }
+        if reference.key().starts_with(&audit.config.prefix) { index.refer(reference.key()) } else { Ok(()) }
     };
     catalog.references(visit).await?;
     Ok(catalog)
 }
 
 /// Returns how many objects the prefix holds.
-async fn list_bucket(audit: &Audit<'_>, objects_seen: &mut ObjectIndex) -> Result<u64, Failure> {
+async fn list_bucket(audit: &Audit<'_>, index: &mut ObjectIndex) -> Result<u64, Failure> {
     let is_old = {
         let snapshot = audit.poll.watch.snapshot();
         let (epoch_age, orphan_age) = (audit.poll.watch.view(&snapshot).age_of(0), audit.config.orphan_age);
@@ -144,7 +141,7 @@ async fn list_bucket(audit: &Audit<'_>, objects_seen: &mut ObjectIndex) -> Resul
         for object in page {
             show_progress(audit, "listing the bucket", count);
             count += 1;
-            objects_seen.list(&object.key, object.size, is_old(&object))?;
+            index.list(&object.key, object.size, is_old(&object))?;
         }
     }
     Ok(count)
@@ -154,29 +151,31 @@ async fn second_reading(
     audit: &Audit<'_>,
     catalog: &Catalog<'_>,
     prefix_is_empty: bool,
-    objects_seen: &mut ObjectIndex,
+    index: &mut ObjectIndex,
     scan: &mut BucketScan,
 ) -> Result<(), Failure> {
     let (tables, mut active) = (&audit.poll.setup.cluster.tables, HashSet::<u64>::new());
-    catalog.active_parts(|it| active.extend(tables.allows(&it.database, &it.table).then(|| it.id()))).await?;
+    catalog
+        .active_parts(|part| active.extend(tables.allows(&part.database, &part.table).then(|| part.id())))
+        .await?;
 
-    let mut disks = DiskMatch::new(audit, catalog, prefix_is_empty);
+    let mut disk_match = DiskMatch::new(audit, catalog, prefix_is_empty);
     let mut suspects = SuspectsByDisk::default();
     let (doing, mut count) = (format!("comparing {}", catalog.server.name), 0);
     let visit = |reference: Reference| {
         show_progress(audit, &doing, count);
         count += 1;
-        let (listed, object) = (objects_seen.refer_again(reference.key()), reference.expected());
+        let (listed, object) = (index.refer_again(reference.key()), reference.expected());
         let size = if let Listed::Size(size) = listed { Some(size) } else { None };
         if size.is_some() {
-            disks.prove(&reference.disk);
+            disk_match.prove(&reference.disk);
         }
         let Some(part) = reference.part(|id| active.contains(&id)) else { return Ok(()) };
         let should_hold = audit.should_hold(&object);
         if should_hold && listed == Listed::TooNew {
             return Ok(());
         }
-        disks.note_use(&reference.disk, should_hold);
+        disk_match.note_use(&reference.disk, should_hold);
         if should_hold && size != Some(object.size) {
             let (of_disk, overflowed) = suspects.entry(reference.disk.clone()).or_default();
             if of_disk.len() < MAX_DAMAGED_PARTS || of_disk.contains_key(&part) {
@@ -190,14 +189,14 @@ async fn second_reading(
     catalog.references(visit).await?;
 
     for (disk, (of_disk, overflowed)) in suspects {
-        if disks.proven.contains(&disk) {
+        if disk_match.proven.contains(&disk) {
             scan.missing.extend(audit.confirm(catalog, of_disk).await?);
             if overflowed {
                 scan.gap = Some(Failure::limit("parts with missing objects on one disk", MAX_DAMAGED_PARTS));
             }
         }
     }
-    scan.coverage.add(catalog, &disks);
+    scan.coverage.add(catalog, &disk_match);
     Ok(())
 }
 

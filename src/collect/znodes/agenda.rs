@@ -54,7 +54,7 @@ impl Agenda {
         let earlier = view.snapshot.znodes.remembered(ensemble);
         let (mut known, mut ranked) = (EnsembleZnodes::default(), Vec::with_capacity(view.tables.len()));
         for table in view.tables.iter().filter(|table| table.ensemble == ensemble) {
-            let read = earlier.and_then(|it| it.tables.get_key_value(table.path));
+            let read = earlier.and_then(|znodes| znodes.tables.get_key_value(table.path));
             known.tables.extend(read.map(|(path, read)| (path.clone(), read.clone())));
             let read = read.map(|(_, read)| read);
             let need = need(table, read.map(Arc::as_ref), resweep_before);
@@ -62,7 +62,8 @@ impl Agenda {
             ranked.push((need, last_read, table, read));
         }
         ranked.sort_by_key(|&(need, last_read, ..)| (need, last_read));
-        let (troubled, healthy) = ranked.split_at(ranked.partition_point(|it| it.0 != Need::Healthy));
+        let (troubled, healthy) =
+            ranked.split_at(ranked.partition_point(|(need, ..)| *need != Need::Healthy));
 
         let sweep_interval = view.setup.cluster.zookeeper.sweep_interval;
         let is_out_of_date = |at: Moment| at < resweep_before || view.now.moment.since(at) > sweep_interval;
@@ -73,7 +74,13 @@ impl Agenda {
             replicas: table
                 .replicas
                 .iter()
-                .map(|it| (it.name.to_owned(), it.status, it.server.map(|s| s.name().to_owned())))
+                .map(|replica| {
+                    (
+                        replica.name.to_owned(),
+                        replica.status,
+                        replica.server.map(|server| server.name().to_owned()),
+                    )
+                })
                 .collect(),
             log_moved_unix: log_moved_unix(table),
             earlier: read.cloned(),
@@ -88,7 +95,7 @@ impl Agenda {
             tables: ranked.len(),
             troubled: troubled.iter().map(request).collect(),
             due: healthy.iter().take(sweeps(ranked.len())).map(request).collect(),
-            any_healthy_path: healthy.first().map(|it| it.2.path.to_owned()),
+            any_healthy_path: healthy.first().map(|(_, _, table, _)| table.path.to_owned()),
         }
     }
 }
@@ -98,7 +105,8 @@ fn log_moved_unix(table: &Table<'_>) -> u32 {
 }
 
 fn has_changed(table: &Table<'_>, read: &TableZnodes) -> bool {
-    let as_read = |name, status| read.replicas.iter().any(|it| it.name == name && it.status == status);
+    let as_read =
+        |name, status| read.replicas.iter().any(|replica| replica.name == name && replica.status == status);
     !table.replicas.iter().all(|replica| as_read(replica.name, replica.status))
 }
 
@@ -106,8 +114,10 @@ fn need(table: &Table<'_>, read: Option<&TableZnodes>, resweep_before: Moment) -
     let all_writable = table.replicas.iter().all(|replica| replica.status == ReplicaStatus::Writable);
     let Some(read) = read else { return if all_writable { Need::FirstReading } else { Need::Changed } };
     let unmarked = table.replicas.iter().filter(|replica| replica.is_lost() == Some(false));
-    let nearest =
-        unmarked.filter_map(|replica| table.headroom(replica)).map(|it| it.used()).fold(0.0, f64::max);
+    let nearest = unmarked
+        .filter_map(|replica| table.headroom(replica))
+        .map(|headroom| headroom.used())
+        .fold(0.0, f64::max);
     let moved = log_moved_unix(table) != read.log_moved_unix;
     // A leader sets the flag at its next clean-up, which may come long after the log last moved.
     if nearest >= 1.0 || (nearest >= 0.5 && moved) {
@@ -118,7 +128,7 @@ fn need(table: &Table<'_>, read: Option<&TableZnodes>, resweep_before: Moment) -
         Need::LogMoved
     } else if !all_writable
         || table.needs_confirming()
-        || read.replicas.iter().any(|it| it.is_lost || !it.registered)
+        || read.replicas.iter().any(|replica| replica.is_lost || !replica.registered)
     {
         Need::Troubled
     } else if read.swept.at < resweep_before {

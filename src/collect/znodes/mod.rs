@@ -64,8 +64,10 @@ impl Collector for ReplicaFlags {
 impl ReplicaFlags {
     fn agenda(&mut self, poll: Poll<'_>) -> Agenda {
         let snapshot = poll.watch.snapshot();
-        let events =
-            snapshot.counters.each_current().fold(0u64, |sum, it| sum.saturating_add(it.2.data_loss_events));
+        let events = snapshot
+            .counters
+            .each_current()
+            .fold(0u64, |sum, (_, _, counters)| sum.saturating_add(counters.data_loss_events));
         // The event does not say which table lost a part.
         if self.data_loss_events.replace(events).is_some_and(|earlier| events > earlier) {
             self.resweep_before = Moment::now();

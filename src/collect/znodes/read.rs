@@ -12,7 +12,8 @@ use crate::sources::keeper::{Znode, Znodes};
 type Nodes = HashMap<String, Znode>;
 
 pub async fn tables(znodes: &Znodes, requests: &[Request]) -> Result<Vec<TableZnodes>, Failure> {
-    let directories: Vec<String> = requests.iter().map(|it| format!("{}/replicas", it.path)).collect();
+    let directories: Vec<String> =
+        requests.iter().map(|request| format!("{}/replicas", request.path)).collect();
     let registered = znodes.list(&directories).await?;
     let mut paths = Vec::new();
     for (request, names) in requests.iter().zip(&registered) {
@@ -49,7 +50,10 @@ fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
             ("metadata_version", request.sweep),
         ];
         paths.extend(
-            wanted.iter().filter(|it| it.1).map(|(node, _)| format!("{table}/replicas/{name}/{node}")),
+            wanted
+                .iter()
+                .filter(|(_, is_wanted)| *is_wanted)
+                .map(|(node, _)| format!("{table}/replicas/{name}/{node}")),
         );
     }
     paths
@@ -62,7 +66,7 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
         request.replicas.iter().map(|(name, ..)| name).filter(|name| !registered.contains(name));
     let replica = |name: &String| {
         let own = |leaf: &str| node(&format!("replicas/{name}/{leaf}"));
-        let before = earlier.and_then(|table| table.replicas.iter().find(|it| it.name == *name));
+        let before = earlier.and_then(|table| table.replicas.iter().find(|replica| replica.name == *name));
         let ((status, server), registered) = (known(request, name), registered.contains(name));
         let missed = status == ReplicaStatus::Writable && !registered;
         ReplicaZnodes {
@@ -74,12 +78,14 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
             is_lost: own("is_lost").is_some_and(|flag| flag.value == "1"),
             is_lost_version: own("is_lost").map_or(0, |flag| flag.version),
             being_dropped: false,
-            log_pointer: own("log_pointer").filter(|it| !it.value.is_empty()).and_then(Znode::counter),
+            log_pointer: own("log_pointer")
+                .filter(|pointer| !pointer.value.is_empty())
+                .and_then(Znode::counter),
             metadata_version: match request.sweep {
                 true => own("metadata_version").and_then(Znode::counter),
-                false => before.and_then(|it| it.metadata_version),
+                false => before.and_then(|replica| replica.metadata_version),
             },
-            misses: if missed { before.map_or(0, |it| it.misses).saturating_add(1) } else { 0 },
+            misses: if missed { before.map_or(0, |replica| replica.misses).saturating_add(1) } else { 0 },
         }
     };
     let mut replicas = Vec::with_capacity(registered.len());
@@ -87,8 +93,8 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
     let swept = || Swept {
         at: Moment::now(),
         lost_parts: node("lost_part_count").and_then(Znode::counter).unwrap_or(0),
-        lost_parts_changed_unix_millis: node("lost_part_count").map_or(0, |it| it.modified_unix_millis),
-        metadata_version: node("metadata").and_then(|it| it.version.try_into().ok()),
+        lost_parts_changed_unix_millis: node("lost_part_count").map_or(0, |count| count.modified_unix_millis),
+        metadata_version: node("metadata").and_then(|metadata| metadata.version.try_into().ok()),
         log_entries: node("log").map_or(0, |log| log.children),
     };
     TableZnodes {
@@ -96,7 +102,11 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
         table: request.table.clone(),
         read_at: Moment::now(),
         log_moved_unix: request.log_moved_unix,
-        next_log_index: replicas.iter().filter(|it| it.is_active).filter_map(|it| it.log_pointer).max(),
+        next_log_index: replicas
+            .iter()
+            .filter(|replica| replica.is_active)
+            .filter_map(|replica| replica.log_pointer)
+            .max(),
         replicas,
         swept: earlier.filter(|_| !request.sweep).map_or_else(swept, |table| table.swept.clone()),
     }
@@ -105,16 +115,21 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
 /// The reads that only some tables need.
 async fn complete(znodes: &Znodes, request: &Request, table: &mut TableZnodes) -> Result<(), Failure> {
     // Dropping a replica sets the flag and then deletes `host`.
-    for replica in table.replicas.iter_mut().filter(|it| it.is_lost && it.status != ReplicaStatus::Writable) {
+    for replica in table
+        .replicas
+        .iter_mut()
+        .filter(|replica| replica.is_lost && replica.status != ReplicaStatus::Writable)
+    {
         let host = format!("{}/replicas/{}/host", request.path, replica.name);
         replica.being_dropped = znodes.get(&[host]).await?.iter().all(Option::is_none);
     }
-    if table.next_log_index.is_some() || !table.replicas.iter().any(|it| it.registered) {
+    if table.next_log_index.is_some() || !table.replicas.iter().any(|replica| replica.registered) {
         return Ok(());
     }
     // With no active replica the log stands still, so it is listed once.
-    let idle = request.earlier.as_ref().filter(|it| it.replicas.iter().all(|replica| !replica.is_active));
-    table.next_log_index = idle.and_then(|it| it.next_log_index);
+    let idle =
+        request.earlier.as_ref().filter(|earlier| earlier.replicas.iter().all(|replica| !replica.is_active));
+    table.next_log_index = idle.and_then(|earlier| earlier.next_log_index);
     if table.next_log_index.is_none() {
         let entries = znodes.children(&format!("{}/log", request.path)).await?;
         let last = entries.iter().filter_map(|name| name.strip_prefix("log-")?.parse::<u64>().ok()).max();

@@ -36,12 +36,12 @@ impl<'a> Tables<'a> {
 
 pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>]) -> Vec<Table<'a>> {
     let read = snapshot.znodes.0.values().filter_map(|reading| reading.remembered());
-    let mut tables = Tables::with_capacity(read.map(|it| it.tables.len()).sum());
+    let mut tables = Tables::with_capacity(read.map(|ensemble| ensemble.tables.len()).sum());
     for &server in servers {
         add_server(&mut tables, snapshot, server);
     }
     for (ensemble, reading) in &snapshot.znodes.0 {
-        for (path, read) in reading.remembered().into_iter().flat_map(|it| &it.tables) {
+        for (path, read) in reading.remembered().into_iter().flat_map(|znodes| &znodes.tables) {
             // A table that no server lists is still watched while its znodes last.
             let table = tables.entry(ensemble, path, &read.database, &read.table);
             add_znodes(table, read, reading.health.is_up(), snapshot, servers);
@@ -60,7 +60,8 @@ pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>])
 /// A server that is down still has the replicas that it had when last seen.
 fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Server<'a>) {
     let is_current = server.replicas().is_some();
-    for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|it| &it.replicas) {
+    for state in snapshot.replicas.remembered(server.name()).into_iter().flat_map(|listing| &listing.replicas)
+    {
         let (ensemble, path) =
             (snapshot.ensemble_of(server.name(), &state.zookeeper_name), &state.zookeeper_path);
         let table = tables.entry(ensemble, path, &state.database, &state.table);
@@ -109,12 +110,16 @@ fn add_znodes<'a>(
             }
         };
         let replica = &mut table.replicas[index];
-        replica.znodes = Some(znodes).filter(|it| trusted && it.status == replica.status);
+        replica.znodes = Some(znodes).filter(|read| trusted && read.status == replica.status);
     }
     // A dead server's memory of a replica that has since been dropped. One that was read-only may have
     // been so for want of znodes, which its absence does not cure.
-    let may_exist = |name| read.replicas.iter().any(|it| it.name == name && (it.registered || it.misses > 0));
-    table.replicas.retain(|it| it.state.is_some() || it.was_read_only || may_exist(it.name));
+    let may_exist = |name| {
+        read.replicas.iter().any(|znodes| znodes.name == name && (znodes.registered || znodes.misses > 0))
+    };
+    table
+        .replicas
+        .retain(|replica| replica.state.is_some() || replica.was_read_only || may_exist(replica.name));
 }
 
 /// A registered replica that no server lists. `None` if its table was dropped and its znodes will follow.
@@ -140,7 +145,7 @@ fn unlisted<'a>(
     }
     let lists_all = |server: Server<'a>| {
         server.replicas().is_some()
-            && snapshot.server.current(server.name()).is_some_and(|it| it.hidden_scopes.is_empty())
+            && snapshot.server.current(server.name()).is_some_and(|info| info.hidden_scopes.is_empty())
     };
     let status = if server.is_some_and(lists_all) { ReplicaStatus::Missing } else { ReplicaStatus::Unknown };
     Some(Replica {

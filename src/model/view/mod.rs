@@ -29,7 +29,7 @@ impl<'a> View<'a> {
     pub fn new(setup: &'a Setup, snapshot: &'a Snapshot, now: Now) -> Self {
         let servers: Vec<_> = snapshot.servers().collect();
         let mut skews: Vec<i64> =
-            servers.iter().filter_map(|it| Some(it.info()?.clock_skew_seconds)).collect();
+            servers.iter().filter_map(|server| Some(server.info()?.clock_skew_seconds)).collect();
         skews.push(0);
         skews.sort_unstable();
         let skew = Some(skews[(skews.len() - 1) / 2])
@@ -55,8 +55,8 @@ impl<'a> View<'a> {
 
     /// Every shard of the table with this name.
     pub fn shards_of(&self, database: &str, name: &str) -> &[Table<'a>] {
-        let start = self.tables.partition_point(|it| (it.database, it.name) < (database, name));
-        let end = self.tables.partition_point(|it| (it.database, it.name) <= (database, name));
+        let start = self.tables.partition_point(|table| (table.database, table.name) < (database, name));
+        let end = self.tables.partition_point(|table| (table.database, table.name) <= (database, name));
         &self.tables[start..end]
     }
 
@@ -67,7 +67,7 @@ impl<'a> View<'a> {
 
     /// Whether a table that is not here can be taken as gone.
     pub fn lists_every_table(&self) -> bool {
-        let discovered = self.snapshot.discovery.only().is_none_or(|it| it.remembered().is_some());
+        let discovered = self.snapshot.discovery.only().is_none_or(|reading| reading.remembered().is_some());
         let listed = |server: &Server<'_>| {
             self.snapshot.replicas.remembered(server.name()).is_some()
                 && server.info().is_none_or(|info| info.hidden_scopes.is_empty())

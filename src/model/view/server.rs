@@ -43,7 +43,7 @@ impl<'a> Server<'a> {
     }
 
     pub fn replicas(self) -> Option<&'a ServerReplicas> {
-        self.read(|it| &it.replicas)
+        self.read(|snapshot| &snapshot.replicas)
     }
 
     /// Settings outlive the server's absence: they are configuration, not health.
@@ -62,7 +62,7 @@ impl<'a> Server<'a> {
     }
 
     pub fn sessions(self) -> impl Iterator<Item = (&'a str, bool)> {
-        let sessions = self.read(|it| &it.sessions).into_iter().flatten();
+        let sessions = self.read(|snapshot| &snapshot.sessions).into_iter().flatten();
         sessions.map(move |(name, up)| (self.snapshot.ensemble_of(self.name(), name), *up))
     }
 }
@@ -86,7 +86,7 @@ impl Snapshot {
     /// Of two addresses of one server, the first that answers.
     pub fn servers(&self) -> impl Iterator<Item = Server<'_>> {
         let addresses = self.addresses();
-        let uuid = |address: &Address| self.server.remembered(&address.name).map(|it| it.uuid.as_str());
+        let uuid = |address: &Address| self.server.remembered(&address.name).map(|info| info.uuid.as_str());
         // Servers restored from one image share a UUID, but not their macros.
         let identity = move |address: &Address| {
             let info = self.server.remembered(&address.name)?;
@@ -111,7 +111,8 @@ impl Snapshot {
 
     /// The ensemble that a server means by a name: usually that name, else `name@<first server to use it>`.
     pub fn ensemble_of<'a>(&'a self, server: &str, zookeeper_name: &'a str) -> &'a str {
-        let apart = self.comparison().and_then(|it| it.apart.get(zookeeper_name)?.get(server));
+        let apart =
+            self.comparison().and_then(|comparison| comparison.apart.get(zookeeper_name)?.get(server));
         apart.map_or(zookeeper_name, String::as_str)
     }
 
@@ -122,7 +123,8 @@ impl Snapshot {
 
     /// Whether servers mean different ensembles by this one's name.
     pub fn is_split(&self, ensemble: &str) -> bool {
-        self.comparison().is_some_and(|it| it.apart.contains_key(self.zookeeper_name(ensemble)))
+        self.comparison()
+            .is_some_and(|comparison| comparison.apart.contains_key(self.zookeeper_name(ensemble)))
     }
 
     /// The ensembles that are configured, or that a table or session is known to use.
@@ -130,8 +132,9 @@ impl Snapshot {
         let mut ensembles: BTreeSet<&str> = setup.members().map(|(ensemble, _)| ensemble).collect();
         for server in self.servers().map(Server::name) {
             let of_tables =
-                self.replicas.remembered(server).into_iter().flat_map(|it| it.any_writable.keys());
-            let of_sessions = self.sessions.remembered(server).into_iter().flat_map(|it| it.keys());
+                self.replicas.remembered(server).into_iter().flat_map(|listing| listing.any_writable.keys());
+            let of_sessions =
+                self.sessions.remembered(server).into_iter().flat_map(|sessions| sessions.keys());
             ensembles.extend(of_tables.chain(of_sessions).map(|name| self.ensemble_of(server, name)));
         }
         ensembles

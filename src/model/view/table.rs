@@ -73,14 +73,14 @@ impl<'a> Table<'a> {
     pub fn registered(&self) -> Option<Vec<&'a ReplicaZnodes>> {
         self.znodes?;
         let all: Option<Vec<_>> = self.replicas.iter().map(|replica| replica.znodes).collect();
-        Some(all?.into_iter().filter(|it| it.registered && !it.being_dropped).collect())
+        Some(all?.into_iter().filter(|replica| replica.registered && !replica.being_dropped).collect())
     }
 
     /// Each leader trims the log by its own setting, so the smallest counts.
     pub fn log_limit(&self) -> Option<u64> {
         let limit = |leaders_only: bool| {
             let leads =
-                |replica: &&Replica<'a>| !leaders_only || replica.state.is_some_and(|it| it.is_leader);
+                |replica: &&Replica<'a>| !leaders_only || replica.state.is_some_and(|state| state.is_leader);
             self.replicas.iter().filter(leads).filter_map(|replica| replica.settings()?.log_limit).min()
         };
         limit(true).or_else(|| limit(false))
@@ -115,12 +115,16 @@ impl<'a> Table<'a> {
 
 impl<'a> Replica<'a> {
     pub fn is_active(&self) -> Option<bool> {
-        if self.status == ReplicaStatus::Writable { Some(true) } else { self.znodes.map(|it| it.is_active) }
+        if self.status == ReplicaStatus::Writable {
+            Some(true)
+        } else {
+            self.znodes.map(|znodes| znodes.is_active)
+        }
     }
 
     /// The flag as it is, whether the replica is lost, new or being dropped. `None` without znodes.
     pub fn is_lost(&self) -> Option<bool> {
-        self.znodes.filter(|it| it.registered).map(|it| it.is_lost)
+        self.znodes.filter(|znodes| znodes.registered).map(|znodes| znodes.is_lost)
     }
 
     pub fn settings(&self) -> Option<&'a TableSettings> {
@@ -137,7 +141,7 @@ impl<'a> Replica<'a> {
     }
 
     pub fn queue(&self) -> Option<Option<&'a TableQueue>> {
-        self.read(|it| &it.queue)
+        self.read(|snapshot| &snapshot.queue)
     }
 
     /// None, too, if the queue was not read.

@@ -132,7 +132,9 @@ impl Direct {
     async fn client(&self) -> Result<Client, Failure> {
         within(self.timeout, async {
             let mut session = self.session.lock().await;
-            if let Some(client) = session.as_ref().filter(|it| it.state() == SessionState::SyncConnected) {
+            if let Some(client) =
+                session.as_ref().filter(|client| client.state() == SessionState::SyncConnected)
+            {
                 return Ok(client.clone());
             }
             *session = None;
