@@ -8,6 +8,7 @@ use crate::config::{Config, Severity};
 use crate::diagnosis::condition::Condition;
 use crate::diagnosis::history::History;
 use crate::diagnosis::{Diagnosis, diagnose};
+use crate::model::cause::UnknownReason;
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::model::view::View;
@@ -61,6 +62,9 @@ impl ClusterReport<'_> {
 
     /// Whether a condition keeps its subject from being called healthy.
     pub fn spoils_health(&self, condition: &Condition<'_>) -> bool {
-        !condition.kind.is_advisory() || self.rulebook.severity(condition) > Some(Severity::Info)
+        // A store that holds nothing has no table on it.
+        let is_harmless =
+            condition.kind.is_advisory() || condition.unknown_because() == Some(UnknownReason::NothingStored);
+        !is_harmless || self.rulebook.severity(condition) > Some(Severity::Info)
     }
 }

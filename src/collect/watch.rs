@@ -65,6 +65,10 @@ impl Watch {
         self.focus.get_or_init(|| table.clone());
     }
 
+    pub fn has_focus(&self) -> bool {
+        self.focus.get().is_some()
+    }
+
     pub fn is_in_focus(&self, database: &str, table: &str) -> bool {
         self.focus.get().is_none_or(|focus| (focus.0.as_str(), focus.1.as_str()) == (database, table))
     }

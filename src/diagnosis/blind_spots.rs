@@ -32,7 +32,13 @@ pub struct BlindSpot<'a> {
 pub(super) fn examine<'a>(examiner: &mut Examiner<'_, 'a>) -> Vec<BlindSpot<'a>> {
     let view = examiner.view;
     let mut spots = failed_polls(view);
-    spots.extend(unmatched_patterns(view));
+    match unmatched_patterns(view) {
+        Ok(spot) => spots.extend(spot),
+        Err(reason) => {
+            let subject = Subject::Target { name: INCLUDE, scope: Scope::Server, ensemble: None };
+            examiner.check(Kind::Blind, subject, |_| Err(reason));
+        }
+    }
     spots.extend(unmatched_prefixes(view));
     let mut by_target: BTreeMap<&str, Vec<&BlindSpot<'_>>> = BTreeMap::new();
     spots.iter().for_each(|spot| by_target.entry(spot.target).or_default().push(spot));
@@ -84,23 +90,27 @@ fn failed_polls<'a>(view: &View<'a>) -> Vec<BlindSpot<'a>> {
 }
 
 /// A typing mistake in `tables.include` would otherwise leave a table unwatched, in silence.
-fn unmatched_patterns<'a>(view: &View<'a>) -> Option<BlindSpot<'a>> {
+fn unmatched_patterns<'a>(view: &View<'a>) -> Result<Option<BlindSpot<'a>>, UnknownReason> {
     let databases = view.snapshot.databases.only().and_then(Reading::remembered);
     let matches = |pattern: &&TablePattern| {
         let is_its_database = |replica: &DatabaseReplica| pattern.matches(&replica.database, "");
-        view.replicas().any(|(_, replica)| pattern.matches(replica.local_name.0, replica.local_name.1))
+        // A long list names its tables in full, and needs no search.
+        !view.shards_of(pattern.database.text(), pattern.table.text()).is_empty()
+            || view.replicas().any(|(_, replica)| pattern.matches(replica.local_name.0, replica.local_name.1))
             || databases.into_iter().flatten().any(is_its_database)
     };
     let unmatched = view.setup.cluster.tables.include.iter().filter(|pattern| !matches(pattern));
     // Escaped, so that a look-alike or an invisible character shows.
     let patterns =
         some_of(unmatched.map(|pattern| format!("\"{}\"", pattern.to_string().escape_default())), 5);
-    (!patterns.is_empty() && view.lists_every_table()).then(|| BlindSpot {
-        collector: CollectorId::Replicas,
-        target: INCLUDE,
-        failure: Failure::new(Cause::NotFound, format!("no watched replicated table matches {patterns}")),
-        waiting: false,
-    })
+    if patterns.is_empty() {
+        return Ok(None);
+    }
+    if databases.is_none() || !view.lists_every_table() {
+        return Err(UnknownReason::NotRead);
+    }
+    let failure = Failure::new(Cause::NotFound, format!("no watched replicated table matches {patterns}"));
+    Ok(Some(BlindSpot { collector: CollectorId::Replicas, target: INCLUDE, failure, waiting: false }))
 }
 
 /// An empty prefix is a mistake if parts lie on a disk that no store accounts for. Otherwise it may be new.

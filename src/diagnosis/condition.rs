@@ -109,6 +109,7 @@ fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -
     let question = <&str>::from(kind).replace('_', " ");
     match reason {
         UnknownReason::NotRead => format!("The present state of {subject} has not been read."),
+        UnknownReason::NotReadYet => format!("{subject} has not been read in full yet."),
         UnknownReason::MayBeLoading => {
             format!("{subject} has been read-only since its server started. It may still be loading.")
         }

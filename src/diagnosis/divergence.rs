@@ -25,7 +25,7 @@ pub fn log_pinned(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_
         return RIGHT;
     }
     let (log_entries, limit) =
-        (table.znodes.or_not_read()?.swept.log_entries, table.log_limit().or_not_read()?);
+        (table.znodes.or_not_read()?.swept.log_entries, table.log_limit().or_unread_on(replica)?);
     let is_too_many = |entries: u64| entries as f64 > context.threshold_number() * limit as f64;
     if !is_too_many(log_entries) {
         return RIGHT;

@@ -29,6 +29,7 @@ use self::subject::{Subject, TableId};
 use crate::base::labels::Labels;
 use crate::model::cause::UnknownReason;
 use crate::model::locks::{Lock, LockVerdict};
+use crate::model::replica::ReplicaStatus;
 use crate::model::view::{Replica, Server, Table, View};
 
 pub struct Diagnosis<'a> {
@@ -101,14 +102,20 @@ fn examine_tables(examiner: &mut Examiner<'_, '_>) {
     let nameless = view.nameless_dead_server();
     for table in &view.tables {
         let id = TableId::of(table);
+        // Tables come and go between two polls. A poll that fails or falls short is a blind spot besides.
+        let all_take_writes = table.replicas.iter().all(|replica| replica.status == ReplicaStatus::Writable);
+        let excuse = |reason| match reason {
+            UnknownReason::NotRead if all_take_writes => UnknownReason::NotReadYet,
+            reason => reason,
+        };
         for (kind, check) in OF_TABLES {
-            examiner.check(kind, Subject::Table(id), |context| check(context, table));
+            examiner.check(kind, Subject::Table(id), |context| check(context, table).map_err(excuse));
         }
         for replica in &table.replicas {
             let server = replica.server.or(nameless).map(Server::name);
             let subject = Subject::Replica { table: id, name: replica.name, server };
             for (kind, check) in OF_REPLICAS {
-                examiner.check(kind, subject, |context| check(context, table, replica));
+                examiner.check(kind, subject, |context| check(context, table, replica).map_err(excuse));
             }
         }
     }
@@ -126,14 +133,19 @@ impl<'a> Diagnosis<'a> {
         if is_stale { LockVerdict::Stale } else { lock.verdict }
     }
 
-    /// What is unknown though it may hide a fault, less what a blind spot already accounts for.
-    pub fn open_questions(&self) -> impl Iterator<Item = (&Condition<'a>, UnknownReason)> {
+    /// What is unknown, less what a blind spot already accounts for.
+    pub fn unknowns(&self) -> impl Iterator<Item = (&Condition<'a>, UnknownReason)> {
         let unknown =
             self.conditions.iter().filter_map(|condition| Some((condition, condition.unknown_because()?)));
         unknown.filter(|(condition, reason)| {
-            let is_accounted_for = *reason == UnknownReason::NotRead && !self.blind_spots.is_empty();
-            reason.may_hide_a_fault() && !condition.kind.is_advisory() && !is_accounted_for
+            let is_accounted_for = reason.is_lack_of_a_reading() && !self.blind_spots.is_empty();
+            !condition.kind.is_advisory() && !is_accounted_for
         })
+    }
+
+    /// The unknowns that may hide a fault.
+    pub fn open_questions(&self) -> impl Iterator<Item = (&Condition<'a>, UnknownReason)> {
+        self.unknowns().filter(|(_, reason)| reason.may_hide_a_fault())
     }
 
     /// Whether an earlier fault with these labels is over, and not merely out of sight.

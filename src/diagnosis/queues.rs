@@ -52,7 +52,9 @@ pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
         return RIGHT;
     }
     let state = replica.state.or_unread_on(replica)?;
-    let delay = state.delay_seconds().ok_or(UnknownReason::LogNeverRead)?;
+    // A read-only replica never reads the log, and has a condition of its own.
+    let no_delay = if state.is_writable() { UnknownReason::LogNeverRead } else { UnknownReason::NotShown };
+    let delay = state.delay_seconds().ok_or(no_delay)?;
     let (subject, behind) = (context.subject, || span(Duration::from_secs(delay)));
     if is_too_old(context, table, replica, delay)?
         && !is_falling(context, Key::Delay(table.path, replica.name))?
@@ -109,12 +111,16 @@ pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
     let old = worst(&|group| {
         is_too_old(context, table, replica, group.oldest_seconds.min(oldest.into())) == Ok(true)
     });
-    let Some(group) = old.or_else(|| worst(&EntryGroup::is_held_up)) else { return RIGHT };
+    let lately = context.intervals(WINDOW);
+    let is_idle = || !table.replicas.iter().any(|worker| is_working(context, table, worker, lately));
+    let is_held_up =
+        |group: &EntryGroup| group.is_held_up() || (group.oldest_seconds > lately.as_secs() && is_idle());
+    let Some(group) = old.or_else(|| worst(&is_held_up)) else { return RIGHT };
     let (subject, cause, kind) = (context.subject, group.cause(), &group.kind);
     let age = span(Duration::from_secs(group.oldest_seconds));
     if old.is_some() && !is_progressing(context, table, replica, group)? {
         fault(cause, format!("{subject} has been stuck on {kind} for {age} ({}).", cause.words()))
-    } else if group.is_held_up() {
+    } else if is_held_up(group) {
         minor(cause, format!("{subject} has been held up on {kind} for {age} ({}).", cause.words()))
     } else {
         minor(None, format!("{subject} has had a {kind} in its queue for {age}, while work goes on."))
@@ -158,16 +164,20 @@ pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replic
             minor(FaultCause::Failing, statement)
         };
     }
-    if !is_old {
+    if !is_old && mutation.age_seconds <= context.intervals(WINDOW).as_secs() {
         return RIGHT;
     }
     let threshold = context.threshold_duration();
     let mutates = |worker: &Replica<'_>| worker.state.is_some_and(|state| state.part_mutations_in_queue > 0);
-    if table.replicas.iter().any(|worker| mutates(worker) && is_working(context, table, worker, threshold))
+    if !is_old
+        || table
+            .replicas
+            .iter()
+            .any(|worker| mutates(worker) && is_working(context, table, worker, threshold))
         || fell_within(context, Key::MutationPartsLeft(table.path, replica.name), threshold)?
     {
         let left = count(mutation.parts_left.max(0), "part");
-        return minor(None, format!("{what} is {age} old and advancing, with {left} to go."));
+        return minor(None, format!("{what} is {age} old, with {left} to go."));
     }
     fault(FaultCause::NoProgress, format!("{what} makes no progress, {age} after its start."))
 }

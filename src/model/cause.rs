@@ -120,6 +120,8 @@ pub enum UnknownReason {
     MayBeDropped,
     JustRestarted,
     LogNeverRead,
+    /// A table that takes writes everywhere is newer than the latest poll, or has just been dropped.
+    NotReadYet,
     NotWatched,
     NotShown,
     NotScanned,
@@ -188,6 +190,10 @@ fn mentions(text: &str, signs: &[&str]) -> bool {
 }
 
 impl UnknownReason {
+    pub fn is_lack_of_a_reading(self) -> bool {
+        matches!(self, Self::NotRead | Self::NotReadYet)
+    }
+
     /// Whether a fault may be hiding behind it right now, which makes the cluster's status unknown. The other reasons
     /// are limits of the configuration or the server, or lie in the normal course of an audit.
     pub fn may_hide_a_fault(self) -> bool {
@@ -199,7 +205,8 @@ impl UnknownReason {
             | Self::MayBeDropped
             | Self::JustRestarted
             | Self::LogNeverRead => true,
-            Self::NotWatched
+            Self::NotReadYet
+            | Self::NotWatched
             | Self::NotShown
             | Self::NotScanned
             | Self::LockInDoubt

@@ -113,7 +113,7 @@ impl EntryGroup {
 
     /// The entries do not merely wait their turn.
     pub fn is_held_up(&self) -> bool {
-        self.failing || self.stopped().is_some()
+        self.failing || self.stopped().is_some() || self.cause() == FaultCause::DiskFull
     }
 }
 

@@ -1,13 +1,15 @@
 //! All that a report says of a cluster besides its findings: what is unknown, and what is not healthy but pages nobody.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use crate::base::hash::hash;
 use crate::cluster_report::ClusterReport;
 use crate::config::Severity;
 use crate::diagnosis::blind_spots::BlindSpot;
 use crate::diagnosis::condition::Condition;
+use crate::model::cause::UnknownReason;
 
 /// Something that was to be seen and was not. It makes the status unknown.
 #[derive(Clone, Debug, Serialize)]
@@ -73,12 +75,19 @@ impl Overview {
             first_of_each(diagnosis.open_questions().map(|(condition, reason)| (reason, condition)));
         let questions =
             questions.map(|(reason, message)| Unknown::of_cluster(cluster, reason.into(), message));
-        let is_note = |condition: &&Condition<'_>| match condition.unknown_because() {
-            Some(reason) => !reason.may_hide_a_fault(),
-            None => report.rulebook.severity(condition) <= Some(Severity::Info),
+        let is_serious = |condition: &Condition<'_>| {
+            report.rulebook.severity(condition) > Some(Severity::Info)
+                || condition.unknown_because().is_some_and(UnknownReason::may_hide_a_fault)
         };
-        let notes =
-            diagnosis.conditions.iter().filter(|condition| !condition.kind.is_advisory()).filter(is_note);
+        let serious = diagnosis.conditions.iter().filter(|condition| is_serious(condition));
+        let troubled: HashSet<u64> = serious.map(|condition| hash(condition.subject.labels())).collect();
+        // A subject that is reported for worse needs no word on what else is unknown of it.
+        let limits = diagnosis.unknowns().map(|(condition, _)| condition);
+        let limits = limits.filter(|condition| !troubled.contains(&hash(condition.subject.labels())));
+        let facts = diagnosis.conditions.iter().filter(|condition| {
+            condition.fact().is_some() && !condition.kind.is_advisory() && !is_serious(condition)
+        });
+        let notes = facts.chain(limits);
         let notes =
             first_of_each(notes.map(|note| ((note.kind, note.cause(), note.unknown_because()), note)));
         Self {

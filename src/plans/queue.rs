@@ -16,9 +16,8 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     no_leader(case, plan, &writable);
     let mutation_fails = failing_mutation(case, plan, &writable);
     for (replica, condition) in held_up(case) {
-        let is_at_fault = |group: &&EntryGroup| {
-            group.failing || (condition.is_fault() && Some(group.cause()) == condition.cause())
-        };
+        let is_at_fault =
+            |group: &&EntryGroup| group.is_held_up() || Some(group.cause()) == condition.cause();
         let is_explained =
             |group: &EntryGroup| group.stopped().is_some() || (mutation_fails && group.kind == "MUTATE_PART");
         let mut causes = BTreeSet::new();

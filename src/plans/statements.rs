@@ -15,12 +15,16 @@ pub const HEALTHY: &str = "The table is healthy: every replica takes writes and 
 
 /// Why the shard is not healthy: faults, then minor conditions, then what is unknown.
 pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
-    let faults = || case.conditions.iter().filter(|condition| condition.is_fault());
+    let faults = || {
+        case.conditions
+            .iter()
+            .filter(|condition| condition.is_fault() && case.report.spoils_health(condition))
+    };
     // A fault says more than all that it leaves unknown.
-    let is_implied = |condition: &Condition<'_>, reason| {
+    let is_implied = |condition: &Condition<'_>, reason: UnknownReason| {
         faults().any(|fault| {
             fault.subject.labels() == condition.subject.labels()
-                || (fault.kind == Kind::Blind && reason == UnknownReason::NotRead)
+                || (fault.kind == Kind::Blind && reason.is_lack_of_a_reading())
         })
     };
     let mut told = case.conditions.clone();

@@ -1,11 +1,14 @@
 //! The report, `explain` and the page read one diagnosis, and so say the same.
 
+use std::time::Duration;
+
 use super::{POLLS, R2, alert};
 use crate::base::failure::Cause;
 use crate::diagnosis::blind_spots::INCLUDE;
 use crate::fixture::{Fixture, World};
 use crate::model::cause::FaultCause;
-use crate::model::znodes::ReplicaZnodes;
+use crate::model::replica::Unfinished;
+use crate::model::znodes::{EnsembleZnodes, ReplicaZnodes};
 use crate::outputs::overview::Overview;
 use crate::outputs::page;
 use crate::outputs::report::{Report, Status};
@@ -65,7 +68,10 @@ fn a_healthy_cluster_is_so_in_every_output() {
 fn what_pages_nobody_is_not_healthy_for_that() {
     let unwatched =
         ReplicaZnodes { name: "r3".to_owned(), registered: true, is_active: true, ..Default::default() };
-    let changes: [&dyn Fn(&mut World); 6] = [
+    let changes: [&dyn Fn(&mut World); 9] = [
+        &|world| world.r2.enqueue("MERGE_PARTS", 5, "", "not enough space"),
+        &|world| world.r2.enqueue("MERGE_PARTS", 400, "", "the pool is full"),
+        &|world| world.r2.mutation = Some(Unfinished { age_seconds: 400, ..Unfinished::default() }),
         &|world| (world.r2.state.absolute_delay, world.r2.state.inserts_in_queue) = (20, 1),
         &|world| world.r2.state.queue_size = 5000 - world.polls * 10,
         &|world| world.r2.enqueue("DROP_RANGE", 5, "", ""),
@@ -105,6 +111,37 @@ fn read_only_since_a_start_is_unknown_in_every_output() {
 }
 
 #[test]
+fn a_table_that_is_newer_than_the_latest_poll_is_not_healthy_yet_and_changes_no_status() {
+    let mut fixture = Fixture::healthy();
+    let (now, took) = (fixture.now, Duration::ZERO);
+    fixture
+        .snapshot
+        .znodes
+        .0
+        .values_mut()
+        .for_each(|reading| reading.record(now, took, Ok(EnsembleZnodes::default()), None));
+    assert_eq!(
+        said(&fixture),
+        Said { status: Status::Ok, explained_as_healthy: false, page_is_green: false }
+    );
+}
+
+#[test]
+fn a_table_that_only_unwatched_replicas_have_left_changes_no_status() {
+    let fixture = after(|world| {
+        world.unwatched = vec![ReplicaZnodes {
+            name: "r3".to_owned(),
+            registered: true,
+            is_active: true,
+            ..Default::default()
+        }];
+        world.on_both(|host| (host.has_table, host.znodes.registered) = (false, false));
+    });
+    assert_eq!(fixture.report().view.replicas().count(), 1);
+    assert_eq!(said(&fixture).status, Status::Ok);
+}
+
+#[test]
 fn no_failed_collector_leaves_anything_healthy() {
     for entry in Fixture::healthy().snapshot.health() {
         let name = entry.collector.name();
@@ -140,7 +177,7 @@ fn one_shards_fault_leaves_another_healthy() {
 }
 
 #[test]
-fn an_adopted_alert_that_cannot_be_checked_is_in_the_explanation() {
+fn an_adopted_alert_that_cannot_be_checked_is_in_the_explanation_and_on_its_tile() {
     let finding = alert("ClickHouseZeroCopyMissingLocks", R2)
         .holds(|world| world.locks.missing = vec![world.r2.shared_part()]);
     let mut fixture = Fixture::healthy();
@@ -149,6 +186,7 @@ fn an_adopted_alert_that_cannot_be_checked_is_in_the_explanation() {
     let report = fixture.report();
     let shard = explain(&report, &[&report.view.tables[0]], &[]).shards.remove(0);
     assert!(shard.diagnosis.iter().any(|line| line.starts_with("ClickHouseZeroCopyMissingLocks is firing")));
+    assert!(page::status(&fixture.published(), "").contains("class=\"tile unknown\""));
 }
 
 #[test]
@@ -162,6 +200,7 @@ fn an_include_that_matches_nothing_is_reported() {
         let finding = blind.expect_in(&fixture);
         assert!(finding.summary.contains(&format!("matches \"{shown}")), "{}", finding.summary);
         assert_no_output_is_healthy(&fixture, &finding);
+        assert!(!with(&format!("'{mistake}'")).report().is_over(&finding), "a restart resolves it");
     }
     assert!(blind.find(&with("d, d.t, '*.?'").after(POLLS, |_| {})).is_none());
     // The table may be on a server that has never answered.

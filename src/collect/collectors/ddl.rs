@@ -65,7 +65,11 @@ impl Collector for Ddl {
             Err(failure) if failure.message.contains("No node") => Tasks::default(),
             tasks => tasks?,
         };
-        meter.owe(tasks.total.saturating_mul(READS_PER_TASK).saturating_add(tasks.host_rows).min(100_000));
+        // Somebody waits for `explain`, which reads the queue just once.
+        if !poll.watch.has_focus() {
+            meter
+                .owe(tasks.total.saturating_mul(READS_PER_TASK).saturating_add(tasks.host_rows).min(100_000));
+        }
         Ok(tasks)
     }
 }

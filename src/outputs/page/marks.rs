@@ -10,6 +10,7 @@ use crate::diagnosis::subject::Subject;
 use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::collector::Scope;
 use crate::model::view::{Table, View};
+use crate::rules::finding::Finding;
 use crate::rules::of_kind;
 
 pub type Mark = (Tone, &'static str);
@@ -45,6 +46,15 @@ impl<'a> Marks<'a> {
                 }
             }
         }
+        // Such an alert may have no condition behind it, if the scan that would list its subject has failed.
+        for alert in report.alerts.iter().filter(|alert| alert.out_of_sight) {
+            for place in places_of_finding(&report.view, &alert.finding) {
+                let mark = worst.entry(place).or_insert(FINE);
+                if mark.0 < Tone::Unknown {
+                    *mark = (Tone::Unknown, "unknown");
+                }
+            }
+        }
         Self(worst)
     }
 
@@ -76,11 +86,9 @@ fn places<'a>(view: &View<'a>, subject: Subject<'a>) -> Vec<Place<'a>> {
     match subject {
         Subject::Table(table) => vec![Place::Table(table.ensemble, table.path, "")],
         Subject::Replica { table, name, .. } => {
-            // A lock may outlive its replica, and then only the table is left to mark.
-            let mut replicas =
-                view.shards_of(table.database, table.name).iter().flat_map(|shard| &shard.replicas);
-            let name = if replicas.any(|replica| replica.name == name) { name } else { "" };
-            vec![Place::Table(table.ensemble, table.path, name)]
+            let own =
+                view.shards_of(table.database, table.name).iter().filter(|shard| shard.path == table.path);
+            own.map(|shard| place_in(shard, name)).collect()
         }
         Subject::AllShards { database, table } => shards(database, table).collect(),
         Subject::Objects { store, database, table } => {
@@ -95,6 +103,22 @@ fn places<'a>(view: &View<'a>, subject: Subject<'a>) -> Vec<Place<'a>> {
         Subject::Store(name) | Subject::Target { name, scope: Scope::Store, .. } => vec![Place::Store(name)],
         Subject::Cluster | Subject::Target { .. } | Subject::DatabaseReplica { .. } => Vec::new(),
     }
+}
+
+fn places_of_finding<'a>(view: &View<'a>, finding: &'a Finding) -> Vec<Place<'a>> {
+    let label = |name| finding.labels.get(name);
+    let shards =
+        finding.table_name().into_iter().flat_map(|(database, table)| view.shards_of(database, table));
+    let own = shards.filter(|shard| label("zookeeper_path").is_none_or(|path| path == shard.path));
+    own.map(|shard| place_in(shard, label("replica").unwrap_or_default()))
+        .chain(label("store").map(Place::Store))
+        .collect()
+}
+
+/// A lock may outlive its replica, and then only the table is left to mark.
+fn place_in<'a>(shard: &Table<'a>, replica: &str) -> Place<'a> {
+    let known = shard.replicas.iter().map(|known| known.name).find(|name| *name == replica);
+    Place::Table(shard.ensemble, shard.path, known.unwrap_or_default())
 }
 
 fn word(condition: &Condition<'_>) -> &'static str {
