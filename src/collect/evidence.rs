@@ -11,7 +11,9 @@ use crate::base::failure::{Cause, Failure};
 use crate::base::parse::log_entry::{entries, part_name};
 use crate::base::row::number;
 use crate::base::text::literal;
-use crate::model::evidence::{Definition, Evidence, Local, Part, Registration, TableRecords};
+use crate::model::evidence::{
+    Definition, Evidence, Local, Part, RESCUE_DATABASE, Registration, TableRecords, side_table_prefix,
+};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::{Replica, Table};
 use crate::sources::keeper::{Znode, Znodes};
@@ -70,7 +72,11 @@ async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence
             .any(|replica| replica.status != ReplicaStatus::Writable && replica.is_active() != Some(true));
     evidence.registered = Some(registered);
     if is_troubled {
-        evidence.records = Some(read_records(znodes, table.path, &names).await?);
+        let mut records = read_records(znodes, table.path, &names).await?;
+        if table.replicas.iter().any(|replica| replica.status == ReplicaStatus::ReadOnly) {
+            read_hashes(znodes, table.path, &mut records).await?;
+        }
+        evidence.records = Some(records);
     }
     Ok(())
 }
@@ -90,13 +96,28 @@ async fn read_records(znodes: &Znodes, table: &str, replicas: &[String]) -> Resu
         let queue = directory(znodes, &format!("{table}/replicas/{name}/queue")).await?;
         records.queues.insert(name.clone(), queue.iter().flat_map(|(_, text)| entries(text)).collect());
         let parts = znodes.children(&format!("{table}/replicas/{name}/parts")).await?;
-        let part = |name: String| Some(Part { range: part_name(&name)?, name, rows: 0, content: None });
-        records.parts.insert(name.clone(), parts.into_iter().filter_map(part).collect());
+        records.parts.insert(name.clone(), parts.iter().filter_map(|part| Part::named(part)).collect());
     }
     for (_, text) in directory(znodes, &format!("{table}/mutations")).await? {
         records.mutations.add(&text);
     }
+    let metadata = znodes.get(&[format!("{table}/metadata")]).await?.pop().flatten();
+    records.created_unix = metadata.map(|znode| znode.created_unix_millis / 1000);
     Ok(records)
+}
+
+/// The names are `<partition>_<hash>`, or `<partition>_replace_from_<hash>`.
+async fn read_hashes(znodes: &Znodes, table: &str, records: &mut TableRecords) -> Result<(), Failure> {
+    for name in znodes.children(&format!("{table}/blocks")).await? {
+        let Some((partition, hash)) = name.split_once('_') else { continue };
+        let partitions = if hash.starts_with("replace_from_") {
+            &mut records.attached_into
+        } else {
+            &mut records.inserted_into
+        };
+        partitions.insert(partition.to_owned());
+    }
+    Ok(())
 }
 
 /// The name and value of each child, in order.
@@ -127,17 +148,35 @@ async fn read_server(poll: Poll<'_>, replica: &Replica<'_>) -> Result<Option<Loc
         return Ok(Some(if is_gone { Local::Gone } else { Local::Detached }));
     }
     let (patches, parts) = read_parts(&server, &of_table).await?.into_iter().partition(Part::is_patch);
-    let mut detached_parts = None;
+    let (mut detached_parts, mut detached_namesakes) = (None, None);
     if schema.has_table("detached_parts") {
-        detached_parts = Some(count(&server, &format!("FROM system.detached_parts {of_table}")).await?);
+        let detached = format!("FROM system.detached_parts {of_table}");
+        detached_parts = Some(count(&server, &detached).await?);
+        let namesakes =
+            format!("{detached} AND name IN (SELECT name FROM system.parts {of_table} AND active)");
+        detached_namesakes =
+            if detached_parts == Some(0) { Some(0) } else { Some(count(&server, &namesakes).await?) };
     }
+    let side_tables = read_side_tables(&server, replica).await?;
     let sql = format!(
-        "SELECT create_table_query, engine_full, \
+        "SELECT create_table_query, engine_full, notEmpty(dependencies_table) AS feeds_views, \
          (SELECT any(engine) FROM system.databases WHERE name = {database}) AS database_engine {in_tables}"
     );
     // Without it, the steps that need it become advice.
     let definition = client.row::<Definition>(&sql).await.ok();
-    Ok(Some(Local::Table { parts, patches, detached_parts, definition }))
+    Ok(Some(Local::Table { parts, patches, detached_parts, detached_namesakes, side_tables, definition }))
+}
+
+async fn read_side_tables(server: &Connection, replica: &Replica<'_>) -> Result<Vec<String>, Failure> {
+    #[derive(Deserialize)]
+    struct Row {
+        name: String,
+    }
+    let sql = format!("SELECT name FROM system.tables WHERE database = {}", literal(RESCUE_DATABASE));
+    let prefix = side_table_prefix(replica);
+    let is_unattached =
+        |name: &String| name.strip_prefix(&prefix).is_some_and(|stamp| stamp.parse::<i64>().is_ok());
+    Ok(server.client.rows::<Row>(&sql).await?.into_iter().map(|row| row.name).filter(is_unattached).collect())
 }
 
 async fn count(server: &Connection, from: &str) -> Result<u64, Failure> {
@@ -156,12 +195,17 @@ async fn read_parts(server: &Connection, of_table: &str) -> Result<Vec<Part>, Fa
         #[serde(deserialize_with = "number")]
         rows: u64,
         content: Option<String>,
+        #[serde(deserialize_with = "number")]
+        modified_unix: i64,
     }
     let content = server.info.schema.column_or("parts", "uncompressed_hash_of_compressed_files", "NULL");
-    let sql = format!("SELECT name, rows, {content} AS content FROM system.parts {of_table} AND active");
+    let sql = format!(
+        "SELECT name, rows, {content} AS content, toUnixTimestamp(modification_time) AS modified_unix \
+         FROM system.parts {of_table} AND active"
+    );
     let rows = server.client.rows::<Row>(&sql).await?;
-    let part = |Row { name, rows, content }: Row| match part_name(&name) {
-        Some(range) => Ok(Part { name, range, rows, content }),
+    let part = |Row { name, rows, content, modified_unix }: Row| match part_name(&name) {
+        Some(range) => Ok(Part { name, range, rows, content, modified_unix }),
         None => Err(Failure::new(Cause::BadReply, format!("{name} is not a part's name"))),
     };
     rows.into_iter().map(part).collect()

@@ -201,11 +201,11 @@ impl UnknownReason {
             Self::NotRead
             | Self::MayBeLoading
             | Self::TooFewReadings
-            | Self::ClocksDiffer
             | Self::MayBeDropped
             | Self::JustRestarted
             | Self::LogNeverRead => true,
             Self::NotReadYet
+            | Self::ClocksDiffer
             | Self::NotWatched
             | Self::NotShown
             | Self::NotScanned

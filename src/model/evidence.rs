@@ -1,13 +1,23 @@
 //! What `explain` reads of one shard, beyond the snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
 use super::replica::ReplicaStatus;
-use super::view::Table;
-use crate::base::parse::log_entry::{Entry, Mutations};
+use super::view::{Replica, Table};
+use crate::base::parse::log_entry::{Entry, Mutations, part_name};
 use crate::base::parse::part_name::PartName;
+
+/// Where plans keep the rows that they bring back.
+pub const RESCUE_DATABASE: &str = "replwatch_rescue";
+/// A side table's name ends so once its rows are back in the table.
+pub const ATTACHED_SUFFIX: &str = "_attached";
+
+/// What the names of a replica's side tables start with. A stamp follows.
+pub fn side_table_prefix(replica: &Replica<'_>) -> String {
+    format!("{}_{}_", replica.local_name.1, replica.name)
+}
 
 #[derive(Default)]
 pub struct Evidence {
@@ -47,6 +57,10 @@ pub enum Local {
         parts: Vec<Part>,
         patches: Vec<Part>,
         detached_parts: Option<u64>,
+        /// Directories in `detached/` that have an active part's name.
+        detached_namesakes: Option<u64>,
+        /// Copies that an earlier plan made, and has not attached.
+        side_tables: Vec<String>,
         definition: Option<Definition>,
     },
     Detached,
@@ -61,6 +75,9 @@ pub struct Definition {
     pub create_table_query: String,
     pub engine_full: String,
     pub database_engine: String,
+    /// Materialized views read from it.
+    #[serde(deserialize_with = "crate::base::row::flag")]
+    pub feeds_views: bool,
 }
 
 pub struct Registration {
@@ -79,6 +96,12 @@ pub struct TableRecords {
     /// By replica: the parts that its znodes list. They do not tell the rows, which are 0.
     pub parts: BTreeMap<String, Vec<Part>>,
     pub mutations: Mutations,
+    /// When the table's znodes were made.
+    pub created_unix: Option<i64>,
+    /// The partitions for which ClickHouse remembers the hash of an insert. Read only for a read-only replica's sake.
+    pub inserted_into: BTreeSet<String>,
+    /// Likewise, of an `ATTACH PARTITION FROM`.
+    pub attached_into: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -88,9 +111,36 @@ pub struct Part {
     pub rows: u64,
     /// A hash of its data. `None` if that is not known.
     pub content: Option<String>,
+    pub modified_unix: i64,
 }
 
 impl Part {
+    /// A part of which only the name is known.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(Self {
+            name: name.to_owned(),
+            range: part_name(name)?,
+            rows: 0,
+            content: None,
+            modified_unix: 0,
+        })
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let (own, other) = (&self.range, &other.range);
+        own.min_block <= other.max_block
+            && other.min_block <= own.max_block
+            && own.partition == other.partition
+    }
+
+    /// Whether every block of `other` lies within this part.
+    pub fn spans(&self, other: &Self) -> bool {
+        let (own, other) = (&self.range, &other.range);
+        own.min_block <= other.min_block
+            && other.max_block <= own.max_block
+            && own.partition == other.partition
+    }
+
     /// A lightweight UPDATE or DELETE. Its rows are changes to other parts, which it refers to by name.
     pub fn is_patch(&self) -> bool {
         self.name.starts_with("patch-")

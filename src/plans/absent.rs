@@ -122,7 +122,8 @@ fn came_back_empty(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     let Some(create) = create_statement(case, replica, peer) else {
         plan.advise(format!(
             "If its data is gone: on {}, run {}. Then create the table on {} as it is there, with the path {} and the \
-             replica name {name}.",
+             replica name {name}. Create its materialized views too, before it takes writes. An .inner table is made by \
+             creating its view.",
             node(peer),
             drop_replica_sql(replica, peer),
             node(replica),
@@ -153,6 +154,9 @@ fn create_statement<'a>(case: &Case<'a>, replica: &Replica<'_>, peer: &Replica<'
     let expanded =
         |index: usize| engine::expand_macros(arguments.get(index)?, |name| server.macro_value(name));
     let is_same = lock_path::normalized(&expanded(0)?) == case.table.path && expanded(1)? == replica.name;
-    let is_proven = is_same && peer.local_name == replica.local_name && !case.may_be_zero_copy();
+    // Without its views, the table would take inserts that never reach theirs.
+    let has_views = definition.feeds_views || replica.local_name.1.starts_with(".inner");
+    let is_proven =
+        is_same && peer.local_name == replica.local_name && !case.may_be_zero_copy() && !has_views;
     is_proven.then_some(definition.create_table_query.as_str())
 }

@@ -107,9 +107,15 @@ impl Plan {
     }
 
     pub fn wait_writable(&mut self, replica: &Replica<'_>) -> &mut Step {
-        let query =
-            format!("SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly", of_table(replica));
-        self.wait(replica, format!("Wait until {} takes writes.", replica.name), query)
+        self.wait(replica, format!("Wait until {} takes writes.", replica.name), is_writable_sql(replica))
+    }
+
+    pub fn require_writable(&mut self, replica: &Replica<'_>) {
+        self.require(
+            replica,
+            format!("Check that {} still takes writes.", replica.name),
+            is_writable_sql(replica),
+        );
     }
 
     pub fn sync(&mut self, replica: &Replica<'_>) {
@@ -136,6 +142,10 @@ impl Plan {
         let description = format!("Remove the znodes of {}, from {}.", replica.name, peer.name);
         self.run(peer, description, drop_replica_sql(replica, peer))
     }
+}
+
+fn is_writable_sql(replica: &Replica<'_>) -> String {
+    format!("SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly", of_table(replica))
 }
 
 pub fn drop_replica_sql(replica: &Replica<'_>, peer: &Replica<'_>) -> String {

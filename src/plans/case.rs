@@ -6,7 +6,7 @@ use crate::cluster_report::ClusterReport;
 use crate::diagnosis::condition::{Condition, Kind};
 use crate::diagnosis::subject::Subject;
 use crate::model::cause::FaultCause;
-use crate::model::evidence::{Definition, Evidence, Local, Part, Registration, rows_in};
+use crate::model::evidence::{Definition, Evidence, Local, Part, Registration, TableRecords, rows_in};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::{Replica, Table, View};
 
@@ -81,6 +81,10 @@ impl<'a> Case<'a> {
         });
         good.sort_by_key(|replica| replica.state.map(|state| state.queue_size));
         good
+    }
+
+    pub fn records(&self) -> Option<&'a TableRecords> {
+        self.evidence?.records.as_ref()
     }
 
     pub fn local(&self, replica: &Replica<'_>) -> Option<&'a Local> {

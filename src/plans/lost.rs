@@ -82,6 +82,9 @@ fn clone_from<'a>(
         let description = format!("Pause fetches on {} while the others clone it.", source.name);
         plan.run(source, description, format!("SYSTEM STOP FETCHES {}", table(source)));
     }
+    if source.status == ReplicaStatus::Writable {
+        plan.require_writable(source);
+    }
     if let Some(step) = clear_flag(case, plan, source) {
         step.destructive("The other replicas move the parts that this one lacks to detached/clone_*.");
     }
@@ -99,7 +102,7 @@ fn clone_from<'a>(
     }
     // Only now, or a follower might clone one of these in place of the source.
     for replica in others(present, source, ReplicaStatus::Writable) {
-        clear_flag(case, plan, replica);
+        clear_flag_of_running(case, plan, replica);
     }
     if takes_turns {
         plan.run(source, "Resume fetches.", format!("SYSTEM START FETCHES {}", table(source)));
@@ -112,7 +115,7 @@ pub fn some(case: &Case<'_>, plan: &mut Plan) {
     for (replica, condition) in case.replicas_with(Kind::Lost) {
         let name = replica.name;
         if condition.cause() == Some(FaultCause::FlagSetWhileRunning) {
-            clear_flag(case, plan, replica);
+            clear_flag_of_running(case, plan, replica);
         } else if condition.fact().is_some() && replica.status == ReplicaStatus::ReadOnly {
             plan.say(format!("{name} clones a good replica by itself as soon as it has a session."));
             plan.advise(format!(
@@ -121,6 +124,15 @@ pub fn some(case: &Case<'_>, plan: &mut Plan) {
             ))
             .risk(NO_RESTART);
         }
+    }
+}
+
+/// If the replica has stopped since, the log may have outrun it. The flag's version would not show that, as it is set
+/// already.
+fn clear_flag_of_running(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+    if case.registration(replica).is_some() {
+        plan.require_writable(replica);
+        clear_flag(case, plan, replica);
     }
 }
 

@@ -7,7 +7,7 @@ use super::case::Case;
 use super::explanation::Fate;
 use super::rescue::{brings_parts_back, clauses, has, to_reattach};
 use super::source::{Choice, Rejoin, uncovered};
-use crate::model::evidence::{Part, rows_in};
+use crate::model::evidence::{Local, Part, rows_in};
 use crate::model::view::Replica;
 
 /// The one fact that is in the way, if any is. `followers` are the replicas that give up their own parts.
@@ -33,6 +33,12 @@ pub fn find(
         "this table has parts of equal content, and a restore would keep only one of them"
     } else if may_reattach_equal_parts(case, choice) {
         "parts of equal content must be brought back, and ClickHouse would attach only one of them"
+    } else if may_repeat_an_attach(case, choice) {
+        "rows must be brought back into a partition that recently had an ATTACH PARTITION FROM. ClickHouse would skip \
+         them in silence if they equal what that attached"
+    } else if restores && would_attach_a_namesake(case, choice) {
+        "detached/ on the source has a directory with an active part's name, which a restore would attach in that \
+         part's place. Move it out of detached/, and ask again"
     } else if has(choice, Fate::Overlaps) {
         "the replicas have merged shared rows with rows of their own"
     } else if choice.may_attach_twice {
@@ -49,21 +55,39 @@ pub fn find(
 pub fn by_hand(plan: &mut Plan, obstacle: &str, then: String) {
     plan.say(format!("No safe step is known, because {obstacle}."));
     plan.advise(
-        "On every replica, copy the rows to a table that is not replicated: CREATE TABLE <copy> ENGINE = MergeTree \
-         ORDER BY tuple() AS SELECT * FROM <table>. A read-only replica still answers.",
+        "Stop all writes to the table. On every replica, copy the rows to a table that is not replicated: CREATE TABLE \
+         <copy> ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM <table>. Name any MATERIALIZED columns too, which \
+         * leaves out. A read-only replica still answers.",
     );
     plan.advise(then)
         .destructive("The table then has the source's rows alone. The others' are only in the copies.");
     plan.advise(
         "Once every queue is empty, compare each copy with the table, and insert the rows that it lacks with \
          insert_deduplicate = 0. Keys alone do not tell which those are: a table may hold many rows of one key.",
-    );
+    )
+    .risk("The table's materialized views count those rows a second time.");
 }
 
 fn source_lacks_a_patch(case: &Case<'_>, choice: &Choice<'_>, followers: &[&Replica<'_>]) -> bool {
     let source = case.table.replicas.iter().find(|replica| replica.name == choice.source);
     let kept = source.map(|source| case.patches(source)).unwrap_or_default();
     followers.iter().any(|follower| !uncovered(case.patches(follower), kept.iter()).is_empty())
+}
+
+fn may_repeat_an_attach(case: &Case<'_>, choice: &Choice<'_>) -> bool {
+    let mut reattached = choice.leftovers.iter().filter(|left| left.fate == Fate::Reattached);
+    reattached.any(|left| {
+        case.records().is_none_or(|records| records.attached_into.contains(&left.part.range.partition))
+    })
+}
+
+/// Only the first replica to be restored attaches its parts, and it does so by name.
+fn would_attach_a_namesake(case: &Case<'_>, choice: &Choice<'_>) -> bool {
+    let source =
+        case.replicas(|replica| replica.name == choice.source && case.is_registered(replica) == Some(false));
+    source
+        .iter()
+        .any(|source| !matches!(case.local(source), Some(Local::Table { detached_namesakes: Some(0), .. })))
 }
 
 /// What ClickHouse deduplicates by. Parts whose content is not known are equal if their rows are.

@@ -37,11 +37,24 @@ pub fn resume(case: &Case<'_>, plan: &mut Plan) {
         for group in replica.entry_groups() {
             let Some(what) = group.stopped() else { continue };
             describe(plan, replica, group);
-            if resumed.insert(what) {
-                let description =
-                    format!("Undo SYSTEM STOP {what} on {}, unless someone still needs it.", replica.name);
-                plan.run(replica, description, format!("SYSTEM START {what} {}", table(replica)));
+            if !resumed.insert(what) {
+                continue;
             }
+            let (name, start) = (replica.name, format!("SYSTEM START {what} {}", table(replica)));
+            if what == "FETCHES" {
+                plan.run(replica, format!("Undo SYSTEM STOP FETCHES on {name}."), start);
+                continue;
+            }
+            let resume = |plan: &mut Plan| {
+                if !case.may_be_zero_copy() {
+                    super::rescue::freeze(case, plan, replica);
+                }
+                plan.run(replica, format!("Undo SYSTEM STOP MERGES on {name}."), start);
+            };
+            plan.confirm(format!("Decide whether merges may run on {name} again."), resume).destructive(
+                "Somebody may have stopped them to keep rows: a mutation that waits will run, and so will a merge that \
+                 a peer which lacks parts has assigned across them.",
+            );
         }
     }
 }

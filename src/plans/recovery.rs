@@ -32,6 +32,7 @@ pub fn plan(case: &Case<'_>) -> Plan {
     if plan.steps[before..after].iter().any(Step::is_runnable) {
         plan.steps.truncate(after);
     }
+    super::rescue::unfinished(case, &mut plan);
     storage::leftover_locks(case, &mut plan);
     plan
 }

@@ -5,17 +5,15 @@
 
 use std::collections::BTreeSet;
 
-use super::builder::{Plan, list, names, table};
+use super::builder::{Plan, list, names, node, table};
 use super::case::Case;
 use super::explanation::{Fate, PartElsewhere};
 use super::source::{self, Choice, Holder, Rejoin};
 use crate::base::parse::engine;
 use crate::base::text::{count, identifier, literal, literals};
-use crate::model::evidence::{Local, Part, rows_in};
+use crate::model::evidence::{ATTACHED_SUFFIX, Local, Part, RESCUE_DATABASE, rows_in, side_table_prefix};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::Replica;
-
-const DATABASE: &str = "replwatch_rescue";
 
 /// The comparison of `replicas`, or `None` with the reason and what to do first.
 pub fn choose<'a>(
@@ -108,7 +106,7 @@ fn describe(plan: &mut Plan, choice: &Choice<'_>) {
 const FATES: [(Fate, &str); 6] = [
     (Fate::Fetched, "The source is waiting to fetch them: do not attach them as well."),
     (Fate::Reattached, "Replication will not bring them back, so they must be attached again, once."),
-    (Fate::Dropped, "The table has dropped them: leave them in detached/."),
+    (Fate::Dropped, "The table's log has a drop that covers them, and they will stay in detached/."),
     (
         Fate::Passed,
         "They were dropped, or given up as lost, while this replica was away, and will stay in detached/.",
@@ -144,9 +142,9 @@ pub fn freeze(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
     );
 }
 
-fn side_table(case: &Case<'_>, replica: &Replica<'_>) -> String {
-    let name = format!("{}_{}_{}", replica.local_name.1, replica.name, case.stamp());
-    format!("{DATABASE}.{}", identifier(&name))
+fn side_table(case: &Case<'_>, replica: &Replica<'_>, suffix: &str) -> String {
+    let name = format!("{}{}{suffix}", side_table_prefix(replica), case.stamp());
+    format!("{RESCUE_DATABASE}.{}", identifier(&name))
 }
 
 pub fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Part> {
@@ -174,12 +172,12 @@ pub fn keep(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica: &Rep
     freeze(case, plan, replica);
     let parts = to_reattach(choice, replica);
     let Some(clauses) = clauses(case, replica).filter(|_| !parts.is_empty()) else { return };
-    let (side, picked) = (side_table(case, replica), literals(parts.iter().map(|part| &part.name)));
+    let (side, picked) = (side_table(case, replica, ""), literals(parts.iter().map(|part| &part.name)));
     let rows = format!("FROM {table} WHERE _part IN ({picked})");
     plan.run(
         replica,
         "Create a database for side tables.",
-        format!("CREATE DATABASE IF NOT EXISTS {DATABASE}"),
+        format!("CREATE DATABASE IF NOT EXISTS {RESCUE_DATABASE}"),
     );
     let create = format!("CREATE TABLE {side} AS {table} ENGINE = MergeTree {clauses}");
     plan.run(replica, format!("Create a side table on {name}."), create);
@@ -188,18 +186,39 @@ pub fn keep(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica: &Rep
         format!("Copy the rows that only {name} holds, once."),
         format!("INSERT INTO {side} SELECT * {rows}"),
     )
-    .risk("It needs room for those parts. MATERIALIZED columns are computed anew.");
+    .risk("It needs room for those parts.");
     let copied =
         format!("SELECT count() FROM {side} WHERE _partition_id IN ({})", literals(partitions(&parts)));
     let check = format!("SELECT ({copied}) = (SELECT count() {rows})");
     plan.require(replica, "Check that the copy is whole.", check);
 }
 
+/// A plan that was cut short may have left the only attachable copy of some rows in a side table.
+pub fn unfinished(case: &Case<'_>, plan: &mut Plan) {
+    for replica in &case.table.replicas {
+        let Some(Local::Table { side_tables, .. }) = case.local(replica) else { continue };
+        for name in side_tables {
+            let (side, node) = (format!("{RESCUE_DATABASE}.{}", identifier(name)), node(replica));
+            plan.say(format!(
+                "An earlier recovery did not finish: {side} on {node} has rows that the table may lack."
+            ));
+            plan.advise(format!(
+                "Once {} takes writes, compare that side table with the table. For each partition whose rows are missing, \
+                 run there: ALTER TABLE {} ATTACH PARTITION ID '<id>' FROM {side}. Then drop the side table.",
+                replica.name,
+                table(replica)
+            ))
+            .risk("Attaching rows that the table already has doubles them.");
+        }
+    }
+}
+
 /// Attaches what `keep` copied aside, and waits until every replica has it all.
 pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replicas: &[&Replica<'_>]) {
     for replica in replicas {
-        let side = side_table(case, replica);
-        for partition in partitions(&to_reattach(choice, replica)) {
+        let side = side_table(case, replica, "");
+        let partitions = partitions(&to_reattach(choice, replica));
+        for partition in &partitions {
             let sql = format!(
                 "ALTER TABLE {} ATTACH PARTITION ID {} FROM {side}",
                 table(replica),
@@ -207,9 +226,13 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
             );
             plan.run(replica, format!("Attach the rows of partition {partition} that only {} held.", replica.name), sql)
                 .risk(
-                    "Do not attach the same parts from detached/ as well. The rows count as the newest in a Replacing or \
-                     Collapsing table, and come back even if a drop that left no trace had removed them.",
+                    "Do not attach the same parts from detached/ as well. The rows come back even if a drop that left no \
+                     trace had removed them.",
                 );
+        }
+        if !partitions.is_empty() {
+            let rename = format!("RENAME TABLE {side} TO {}", side_table(case, replica, ATTACHED_SUFFIX));
+            plan.run(replica, "Mark the side table as attached.", rename);
         }
     }
     for replica in replicas {
@@ -224,6 +247,6 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
         .risk("Attach only parts named in the diagnosis: the others in detached/ are copies of rows that the table has.");
     }
     if has(choice, Fate::Reattached) {
-        plan.advise(format!("Once the rows are checked, drop the side tables in {DATABASE}."));
+        plan.advise(format!("Once the rows are checked, drop the side tables in {RESCUE_DATABASE}."));
     }
 }

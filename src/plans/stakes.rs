@@ -1,19 +1,20 @@
 //! The rows that a step may give up. A plan names them before that step, and leaves it to a person.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 
 use super::builder::{Plan, list};
 use super::case::Case;
 use super::explanation::Fate;
 use super::source::{self, Choice, Leftover, Rejoin};
 use crate::base::text::count;
-use crate::model::evidence::{Part, rows_in};
+use crate::model::evidence::{Definition, Local, Part, rows_in};
+use crate::model::replica::ReplicaStatus;
 use crate::model::view::Replica;
 
 /// What the table may lose along with this replica's data. `None` if good replicas hold every part that it lists.
 pub fn only_on(case: &Case<'_>, replica: &Replica<'_>) -> Option<String> {
     let name = replica.name;
-    let registered = case.evidence.and_then(|evidence| evidence.records.as_ref()?.parts.get(name));
+    let registered = case.records().and_then(|records| records.parts.get(name));
     let Some(registered) = registered else {
         return Some(format!(
             "The parts of {name} were not read, so it may hold the only copy of some rows."
@@ -29,6 +30,28 @@ pub fn only_on(case: &Case<'_>, replica: &Replica<'_>) -> Option<String> {
     })
 }
 
+/// A choice of source, with what the checks below need to know of it.
+struct Recovery<'a> {
+    case: &'a Case<'a>,
+    choice: &'a Choice<'a>,
+    rejoin: Rejoin,
+    source: &'a Replica<'a>,
+    /// The source's parts, sorted.
+    kept: Vec<&'a Part>,
+}
+
+fn sorted<'a>(parts: impl Iterator<Item = &'a Part>) -> Vec<&'a Part> {
+    let mut parts: Vec<_> = parts.collect();
+    parts.sort_by_key(|part| &part.range);
+    parts
+}
+
+/// A table may have a hundred thousand parts, and a partition has few.
+fn in_partition<'s, 'a>(sorted: &'s [&'a Part], partition: &str) -> &'s [&'a Part] {
+    let start = sorted.partition_point(|part| part.range.partition.as_str() < partition);
+    &sorted[start..sorted.partition_point(|part| part.range.partition.as_str() <= partition)]
+}
+
 /// Adds the steps that make the source the truth: as they are, or behind a decision if rows are at stake.
 pub fn recover_from(
     case: &Case<'_>,
@@ -37,53 +60,170 @@ pub fn recover_from(
     rejoin: Rejoin,
     steps: impl FnOnce(&mut Plan),
 ) {
-    let lost = left_detached(case, choice, rejoin).or_else(|| unaccounted_for(case, choice));
+    let Some(source) = case.table.replicas.iter().find(|replica| replica.name == choice.source) else {
+        return;
+    };
+    let recovery =
+        Recovery { case, choice, rejoin, source, kept: sorted(case.parts(source).into_iter().flatten()) };
+    let stakes = [
+        recovery.left_detached(),
+        recovery.numbered_anew().or_else(|| recovery.merged_across_a_gap()),
+        recovery.mutation_undone(),
+        recovery.may_have_been_replaced(),
+        recovery.changed_by_reattaching(),
+    ];
+    let stakes = stakes.into_iter().flatten().reduce(|all, next| format!("{all} {next}"));
     plan.confirm_any_loss(
-        lost,
-        &format!("Decide whether to recover from {} without those rows.", choice.source),
+        stakes,
+        &format!("Decide whether to recover from {} at this risk.", source.name),
         steps,
     );
 }
 
-fn left_detached(case: &Case<'_>, choice: &Choice<'_>, rejoin: Rejoin) -> Option<String> {
-    // A registered replica is passed by only through a drop, unless the table has lost parts. One with no znodes may
-    // hold parts that the table never knew.
-    let only_drops =
-        rejoin == Rejoin::Clone && case.table.znodes.is_some_and(|znodes| znodes.swept.lost_parts == 0);
-    let is_given_up =
-        |left: &&Leftover<'_>| left.fate == Fate::Unmutated || (left.fate == Fate::Passed && !only_drops);
-    let parts: Vec<&Part> = choice.leftovers.iter().filter(is_given_up).map(|left| left.part).collect();
-    (!parts.is_empty()).then(|| {
-        let (rows, names) =
-            (rows_in(parts.iter().copied()), list(parts.iter().map(|part| part.name.as_str())));
-        format!("The table gives up {}, in {names}. Those parts stay in detached/.", count(rows, "row"))
-    })
-}
-
-/// A source that was itself restored has new block numbers, which can cover another replica's by chance.
-fn unaccounted_for(case: &Case<'_>, choice: &Choice<'_>) -> Option<String> {
-    let source = case.table.replicas.iter().find(|replica| replica.name == choice.source)?;
-    let held = case.parts(source).filter(|_| case.is_registered(source) == Some(true))?;
-    let kept = rows_by_partition(held.iter());
-    case.replicas(|replica| case.is_registered(replica) == Some(false)).into_iter().find_map(|replica| {
-        let is_left_over = |part: &Part| choice.leftovers.iter().any(|left| left.part.name == part.name);
-        let covered = || case.parts(replica).into_iter().flatten().filter(|part| !is_left_over(part));
-        let differs = |part: &&Part| held.iter().any(|own| own.name == part.name && own.content != part.content);
-        let mut fuller = rows_by_partition(covered()).into_iter().filter(|(id, rows)| kept.get(id) < Some(rows));
-        let partition = covered().find(differs).map(|part| part.range.partition.as_str()).or(fuller.next().map(|(id, _)| id))?;
-        Some(format!(
-            "In partition {partition}, {} has more or other rows than {} has under the same block numbers. Unless a \
-             merge or a delete explains that, the table gives them up. Their parts stay in detached/.",
-            replica.name, source.name
-        ))
-    })
-}
-
-fn rows_by_partition<'a>(parts: impl Iterator<Item = &'a Part>) -> BTreeMap<&'a str, u64> {
-    let mut rows = BTreeMap::<&str, u64>::new();
-    for part in parts.filter(|part| part.rows > 0) {
-        let sum = rows.entry(&part.range.partition).or_default();
-        *sum = sum.saturating_add(part.rows);
+impl<'a> Recovery<'a> {
+    /// Each replica that gives up its parts, with those that the source has, going by block numbers.
+    fn covered(&self) -> impl Iterator<Item = (&'a str, Vec<&'a Part>)> {
+        let follows = |replica: &Replica<'_>| {
+            replica.name != self.source.name && replica.status == ReplicaStatus::ReadOnly
+        };
+        let left_over: HashSet<&str> =
+            self.choice.leftovers.iter().map(|left| left.part.name.as_str()).collect();
+        self.case.replicas(follows).into_iter().map(move |replica| {
+            let parts = self.case.parts(replica).unwrap_or_default().iter();
+            (
+                replica.name,
+                sorted(parts.filter(|part| part.rows > 0 && !left_over.contains(part.name.as_str()))),
+            )
+        })
     }
-    rows
+
+    fn kept_in(&self, partition: &str) -> impl Iterator<Item = &'a Part> {
+        in_partition(&self.kept, partition).iter().copied().filter(|part| part.rows > 0)
+    }
+
+    fn reattached(&self) -> impl Iterator<Item = &'a Leftover<'a>> {
+        self.choice.leftovers.iter().filter(|left| left.fate == Fate::Reattached)
+    }
+
+    fn definition(&self) -> Option<&'a Definition> {
+        let Local::Table { definition, .. } = self.case.local(self.source)? else { return None };
+        definition.as_ref()
+    }
+
+    fn left_detached(&self) -> Option<String> {
+        // ClickHouse drops the empty part that stands in for a lost one, which looks like any other drop.
+        let has_lost_parts = self.case.table.znodes.is_none_or(|znodes| znodes.swept.lost_parts > 0);
+        let is_given_up = |left: &&Leftover<'_>| match left.fate {
+            Fate::Unmutated => true,
+            Fate::Dropped => has_lost_parts,
+            Fate::Passed => has_lost_parts || !self.went_with_its_partition(left.part),
+            Fate::Fetched | Fate::Reattached | Fate::Overlaps => false,
+        };
+        let parts: Vec<&Part> =
+            self.choice.leftovers.iter().filter(is_given_up).map(|left| left.part).collect();
+        (!parts.is_empty()).then(|| {
+            let (rows, names) =
+                (rows_in(parts.iter().copied()), list(parts.iter().map(|part| part.name.as_str())));
+            format!("The table gives up {}, in {names}. Those parts stay in detached/.", count(rows, "row"))
+        })
+    }
+
+    /// Dropping a partition removes every older block in it, and the hashes of its inserts. A replica with no znodes
+    /// may hold parts that the table never knew.
+    fn went_with_its_partition(&self, part: &Part) -> bool {
+        let partition = &part.range.partition;
+        let has_hashes = self.case.records().is_none_or(|records| records.inserted_into.contains(partition));
+        let oldest_kept = self.kept_in(partition).map(|own| own.range.min_block).min();
+        self.rejoin == Rejoin::Clone
+            && oldest_kept.map_or(!has_hashes, |oldest| oldest > part.range.max_block)
+    }
+
+    /// A source that was itself restored has new block numbers, which can cover another replica's by chance.
+    fn numbered_anew(&self) -> Option<String> {
+        let created = self.case.records()?.created_unix.filter(|_| self.rejoin == Rejoin::Restore)?;
+        let contents: HashSet<_> = self.kept.iter().map(|own| (&own.range.partition, &own.content)).collect();
+        self.covered().find_map(|(replica, mut parts)| {
+            parts.retain(|part| part.modified_unix < created && !contents.contains(&(&part.range.partition, &part.content)));
+            let names = list(parts.iter().map(|part| part.name.as_str()));
+            (!parts.is_empty()).then(|| {
+                format!(
+                    "{replica} has {names} from before the table's znodes were made, so block numbers cannot show that \
+                     {} has those rows. If it does not, the table gives them up. The parts stay in detached/.",
+                    self.source.name
+                )
+            })
+        })
+    }
+
+    /// A merge on a replica that lacks a part covers that part's blocks, and has none of its rows.
+    fn merged_across_a_gap(&self) -> Option<String> {
+        // On other tables merges remove rows, and a lost replica has usually missed some.
+        let merges_keep_rows = self.definition().is_none_or(|definition| {
+            definition.engine_full.starts_with("ReplicatedMergeTree")
+                && !definition.create_table_query.contains(" TTL ")
+        });
+        self.covered().filter(|_| merges_keep_rows || self.rejoin == Rejoin::Restore).find_map(|(replica, parts)| {
+            let short = self.kept.iter().find(|own| {
+                let within = in_partition(&parts, &own.range.partition).iter().filter(|part| own.spans(part) && part.range.mutation >= own.range.mutation);
+                rows_in(within.copied()) > own.rows
+            })?;
+            Some(format!(
+                "{replica} has more rows in the blocks of {} than {} has. Unless a merge or a delete explains that, the \
+                 table gives them up. Their parts stay in detached/.",
+                short.name, self.source.name
+            ))
+        })
+    }
+
+    /// With the table's znodes, the list of its mutations is gone too.
+    fn mutation_undone(&self) -> Option<String> {
+        if self.case.is_registered(self.source) != Some(false) {
+            return None;
+        }
+        self.covered().find_map(|(replica, parts)| {
+            let has_missed = |own: &&Part| {
+                let version = own.range.mutation.max(own.range.min_block);
+                in_partition(&parts, &own.range.partition).iter().any(|part| part.overlaps(own) && part.range.mutation > version)
+            };
+            let (part, source) = (&self.kept.iter().copied().find(has_missed)?.name, self.source.name);
+            Some(format!("{replica} has applied a mutation that {part} on {source} has missed. It is undone, and must be repeated."))
+        })
+    }
+
+    /// With no log, two replicas that share nothing of a partition may hold its content before and after a REPLACE.
+    fn may_have_been_replaced(&self) -> Option<String> {
+        if self.case.is_registered(self.source) != Some(false) {
+            return None;
+        }
+        let covered: HashMap<_, _> = self.covered().collect();
+        let left = self.reattached().find(|left| {
+            let partition = &left.part.range.partition;
+            let shares_some =
+                covered.get(left.replica).is_some_and(|parts| !in_partition(parts, partition).is_empty());
+            !shares_some && self.kept_in(partition).next().is_some()
+        })?;
+        Some(format!(
+            "{} and {} share no part of partition {}. If it was dropped or replaced on one of them, joining the two brings \
+             old rows back, or doubles them.",
+            self.source.name, left.replica, left.part.range.partition
+        ))
+    }
+
+    fn changed_by_reattaching(&self) -> Option<String> {
+        let definition = self.reattached().next().and(self.definition())?;
+        let engine = definition.engine_full.split('(').next().unwrap_or_default();
+        let risks = [
+            (
+                engine.contains("Replacing") || engine.contains("Collapsing"),
+                "The rows that are brought back count as the newest, so they can replace or cancel later ones.",
+            ),
+            (
+                definition.create_table_query.contains(" MATERIALIZED "),
+                "The MATERIALIZED columns of the rows that are brought back are computed anew, and may come out different.",
+            ),
+        ];
+        let risks: Vec<&str> =
+            risks.into_iter().filter(|(applies, _)| *applies).map(|(_, risk)| risk).collect();
+        (!risks.is_empty()).then(|| risks.join(" "))
+    }
 }

@@ -13,16 +13,13 @@ use crate::plans::explain;
 use crate::plans::explanation::ShardExplanation;
 use crate::plans::step::{Action, Step};
 
-/// `NAME` or `NAME=CONTENT`, with one row each.
+/// `NAME` or `NAME=CONTENT`, with one row for each block.
 fn parts(names: &str) -> Vec<Part> {
     let part = |word: &str| {
         let (name, content) = word.split_once('=').unwrap_or((word, word));
-        Part {
-            name: name.to_owned(),
-            range: part_name(name).unwrap(),
-            rows: 1,
-            content: Some(content.to_owned()),
-        }
+        let part = Part::named(name).unwrap();
+        let rows = part.range.max_block.abs_diff(part.range.min_block) + 1;
+        Part { rows, content: Some(content.to_owned()), ..part }
     };
     names.split_whitespace().map(part).collect()
 }
@@ -41,13 +38,24 @@ fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
         }
         let engine_full = format!("ReplicatedMergeTree('{PATH}', '{{replica}}') ORDER BY a");
         let create_table_query = format!("CREATE TABLE d.t (a UInt64) ENGINE = {engine_full}");
-        let definition =
-            Some(Definition { create_table_query, engine_full, database_engine: "Atomic".to_owned() });
+        let definition = Some(Definition {
+            create_table_query,
+            engine_full,
+            database_engine: "Atomic".to_owned(),
+            feeds_views: false,
+        });
         let (patches, parts) = parts(held).into_iter().partition(Part::is_patch);
         let local = match replica.status {
             ReplicaStatus::Unknown => continue,
             ReplicaStatus::Missing => Local::Gone,
-            _ => Local::Table { parts, patches, detached_parts: None, definition },
+            _ => Local::Table {
+                parts,
+                patches,
+                detached_parts: None,
+                detached_namesakes: Some(0),
+                side_tables: Vec::new(),
+                definition,
+            },
         };
         evidence.local.insert(name, local);
     }
@@ -105,6 +113,10 @@ fn assert_in_order(script: &str, words: &[&str]) {
     }
 }
 
+fn records(evidence: &mut Evidence) -> &mut TableRecords {
+    evidence.records.as_mut().unwrap()
+}
+
 fn unregister(host: &mut Host) {
     host.refuse_writes();
     host.znodes.registered = false;
@@ -156,17 +168,121 @@ fn rows_that_would_stay_detached_are_a_decision() {
     assert!(risk.contains("gives up 1 row, in 0_0_0_0") && then.contains("is_lost"), "{risk}");
 
     // r1 was restored before, so its block 0 is not the block 0 of r2.
-    let shard = planned(|world| unregister(&mut world.r2), ["0_0_0_0=x", "0_0_0_0=y"]);
-    assert!(decision(&shard).0.contains("more or other rows"));
+    let restored = |evidence: &mut Evidence| records(evidence).created_unix = Some(1);
+    let only_r2 = |world: &mut World| unregister(&mut world.r2);
+    assert!(
+        decision(&planned_with(only_r2, ["0_0_2_1", "0_0_0_0"], restored))
+            .0
+            .contains("from before the table's znodes")
+    );
+    for shard in [planned_with(only_r2, ["0_0_0_0=x"; 2], restored), planned(only_r2, ["0_0_2_1", "0_0_0_0"])]
+    {
+        assert!(script(&shard.steps).contains("RESTORE REPLICA"));
+    }
+}
+
+#[test]
+fn a_part_that_the_source_passed_by_is_a_decision_unless_its_partition_was_dropped() {
+    let passed = |held, has_hashes: bool| {
+        planned_with(lose_both, held, |evidence| {
+            evidence.registered.as_mut().unwrap().get_mut("r1").unwrap().log_pointer = Some(50);
+            records(evidence).log_start = 40;
+            records(evidence).inserted_into.extend(has_hashes.then(|| "0".to_owned()));
+        })
+    };
+    for dropped in [passed(["1_0_0_0", "0_0_0_0"], false), passed(["0_5_5_0", "0_0_0_0"], true)] {
+        assert!(script(&dropped.steps).contains("r1/is_lost"));
+    }
+    for gap in [passed(["0_0_0_0", "0_0_0_0 0_1_1_0"], false), passed(["1_0_0_0", "0_1_1_0"], true)] {
+        assert!(decision(&gap).0.contains("gives up 1 row, in 0_1_1_0"));
+    }
+}
+
+#[test]
+fn a_source_that_block_numbers_flatter_is_a_decision() {
+    let merged_across_a_gap = |evidence: &mut Evidence| {
+        let Some(Local::Table { parts, .. }) = evidence.local.get_mut("r1") else {
+            panic!("r1 has the table")
+        };
+        parts[0].rows = 2;
+    };
+    for fault in [wipe_znodes, lose_both] {
+        let shard = planned_with(fault, ["0_0_2_1", "0_0_0_0 0_1_1_0 0_2_2_0"], merged_across_a_gap);
+        assert!(decision(&shard).0.contains("r2 has more rows in the blocks of 0_0_2_1"));
+    }
+    assert!(
+        decision(&planned(wipe_znodes, ["0_0_0_0 1_0_0_0", "0_0_0_0_1"]))
+            .0
+            .contains("has applied a mutation")
+    );
+    assert!(
+        decision(&planned(wipe_znodes, ["0_0_0_0 0_1_1_0", "0_3_3_0"]))
+            .0
+            .contains("share no part of partition 0")
+    );
+}
+
+fn redefined(change: impl Fn(&mut Definition)) -> impl FnOnce(&mut Evidence) {
+    move |evidence| {
+        for local in evidence.local.values_mut() {
+            if let Local::Table { definition: Some(definition), .. } = local {
+                change(definition);
+            }
+        }
+    }
+}
+
+#[test]
+fn rows_that_would_come_back_changed_are_a_decision() {
+    let held = ["0_0_0_0 1_0_5_1", "0_0_0_0 0_1_1_0"];
+    let replacing =
+        redefined(|table| table.engine_full = table.engine_full.replace("Merge", "ReplacingMerge"));
+    assert!(decision(&planned_with(wipe_znodes, held, replacing)).0.contains("count as the newest"));
+    let computed = redefined(|table| table.create_table_query += " m MATERIALIZED now()");
+    assert!(decision(&planned_with(wipe_znodes, held, computed)).0.contains("computed anew"));
+    let attached_before =
+        |evidence: &mut Evidence| _ = records(evidence).attached_into.insert("0".to_owned());
+    assert_only_advice(&planned_with(lose_both, held, attached_before), "skip them in silence");
+}
+
+#[test]
+fn a_table_with_views_is_not_created_without_them() {
+    let with_views = redefined(|table| table.feeds_views = true);
+    assert_only_advice(
+        &planned_with(|world| world.r2.forget_table(), ["0_0_0_0"; 2], with_views),
+        "came back empty",
+    );
+}
+
+#[test]
+fn a_running_replicas_flag_is_cleared_only_while_it_still_runs() {
+    let shard = planned(|world| world.r2.mark_lost(), ["0_0_0_0"; 2]);
+    assert_in_order(&script(&shard.steps), &["NOT is_readonly", "r2/is_lost"]);
+}
+
+#[test]
+fn stopped_merges_are_resumed_only_by_decision() {
+    let stopped =
+        |world: &mut World| world.r2.enqueue("MERGE_PARTS", 5, "", "merges and mutations are cancelled");
+    assert_in_order(&decision(&planned(stopped, ["0_0_0_0"; 2])).1, &["FREEZE", "START MERGES"]);
 }
 
 #[test]
 fn rows_that_the_table_dropped_need_no_decision() {
-    let drop = (0, Entry::Drop(part_name("0_0_9_999999999").unwrap()));
-    let shard = planned_with(lose_both, ["1_0_0_0", "0_0_0_0"], |evidence| {
-        evidence.records.as_mut().unwrap().log = vec![drop]
-    });
+    let log_a_drop = |evidence: &mut Evidence| {
+        records(evidence).log = vec![(0, Entry::Drop(part_name("0_0_9_999999999").unwrap()))];
+    };
+    let shard = planned_with(lose_both, ["1_0_0_0", "0_0_0_0"], log_a_drop);
     assert_in_order(&script(&shard.steps), &["FREEZE", "r1/is_lost"]);
+
+    // The drop may be that of the empty part which stood in for a lost one.
+    let has_lost_a_part = |world: &mut World| {
+        lose_both(world);
+        world.swept.lost_parts = 1;
+    };
+    assert!(
+        decision(&planned_with(has_lost_a_part, ["1_0_0_0", "0_0_0_0"], log_a_drop)).0.contains("0_0_0_0")
+    );
 }
 
 #[test]

@@ -7,10 +7,7 @@ fn range(name: &str) -> PartName {
 }
 
 fn parts(names: &str) -> Vec<Part> {
-    names
-        .split_whitespace()
-        .map(|name| Part { name: name.to_owned(), range: range(name), rows: 1, content: None })
-        .collect()
+    names.split_whitespace().map(|name| Part { rows: 1, ..Part::named(name).unwrap() }).collect()
 }
 
 /// The source, then each leftover as `replica part fate`.

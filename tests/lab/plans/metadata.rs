@@ -4,7 +4,7 @@ use xtask::Version::V25_8;
 use xtask::{Cluster, Operator, Reading, carry_out};
 
 use super::subject::{EVEN, ODD, Subject};
-use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs, says};
+use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs, says, steps};
 
 #[test]
 fn replicas_are_restored_with_the_rows_that_only_they_held() {
@@ -14,6 +14,20 @@ fn replicas_are_restored_with_the_rows_that_only_they_held() {
     runs("one_gone").iter().for_each(|name| one_replicas_znodes_gone(&cluster, &direct, name));
     runs("unexpected").iter().for_each(|name| unexpected_parts(&cluster, &direct, name));
     what_a_restore_would_damage_is_left_alone(&cluster, &direct);
+    a_plan_that_was_cut_short_is_not_healthy(&cluster, &direct);
+}
+
+fn a_plan_that_was_cut_short_is_not_healthy(cluster: &Cluster, operator: &Operator) {
+    let mut table = wiped_with_rows_on_both_sides(cluster, "cut_short");
+    let plan = table.explained(operator, |shard| has_sql(shard, "ATTACH PARTITION"));
+    let attach = steps(&plan).iter().position(|step| step.to_string().contains("ATTACH PARTITION ID"));
+    let (before, rest) = steps(&plan).split_at(attach.expect("a step attaches"));
+    before.iter().for_each(|step| carry_out(cluster, step));
+    cluster.sync(&table.name);
+    table.explained(operator, |shard| shard["healthy"] == false && says(shard, "did not finish"));
+    rest.iter().for_each(|step| carry_out(cluster, step));
+    table.assert_recovered(&format!("{plan:#}"));
+    table.explained(operator, |shard| !says(shard, "did not finish"));
 }
 
 fn what_a_restore_would_damage_is_left_alone(cluster: &Cluster, operator: &Operator) {
@@ -42,12 +56,21 @@ fn what_a_restore_would_damage_is_left_alone(cluster: &Cluster, operator: &Opera
     patched.sql(0, "UPDATE @ SET b = 'new' WHERE 1 SETTINGS allow_experimental_lightweight_update = 1");
     is_left_alone(&patched, &[""], 2, "lightweight updates");
 
+    let shadowed = Subject::on(cluster, 0..2, "shadowed", NO_MERGES);
+    let home = shadowed.sql(0, "SELECT data_paths[1] FROM system.tables WHERE name = 'shadowed'");
+    std::fs::create_dir(format!("{home}/detached/0_0_0_0")).expect("a namesake is made in detached/");
+    is_left_alone(&shadowed, &[""], 2, "an active part's name");
+
     let unregistered = Subject::on(cluster, 0..2, "unregistered", NO_MERGES);
     is_left_alone(&unregistered, &["/replicas/r1", "/replicas/r2"], 2, "own znodes remain");
 }
 
-/// r1 and r3 share two rows that r2, the fullest, lacks. They must come back once.
 fn all_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) {
+    wiped_with_rows_on_both_sides(cluster, name).repair_from(operator, "r2");
+}
+
+/// r1 and r3 share two rows that r2, the fullest, lacks. They must come back once.
+fn wiped_with_rows_on_both_sides<'a>(cluster: &'a Cluster, name: &str) -> Subject<'a> {
     let mut table = Subject::new(cluster, name, NO_MERGES);
     table.sql(1, "SYSTEM STOP FETCHES @");
     table.insert(0, EVEN, 2);
@@ -58,7 +81,7 @@ fn all_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) {
     table.detach(1);
     cluster.zk().delete_recursively(&table.path);
     (0..3).for_each(|server| table.attach(server));
-    table.repair_from(operator, "r2");
+    table
 }
 
 /// r1 is healthy, and still waits for a row of r2's.

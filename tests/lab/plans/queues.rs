@@ -26,7 +26,11 @@ fn stalled_tables_get_going_and_printed_commands_work() {
                 &format!("postpone_reason LIKE '%{stopped} are cancelled%'"),
             );
         }
-        table.repair(&operator, |shard| has_sql(shard, "START MERGES") && has_sql(shard, "START FETCHES"));
+        let plan = table
+            .explained(&operator, |shard| has_sql(shard, "START FETCHES") && !has_sql(shard, "START MERGES"));
+        carry_out(&cluster, &plan);
+        carry_out(&cluster, &accepted(&plan));
+        table.assert_recovered(&format!("{plan:#}"));
     }
     for name in runs("leaderless") {
         let mut table = Subject::new(&cluster, &name, "replicated_can_become_leader = 0");
