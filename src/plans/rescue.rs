@@ -29,14 +29,14 @@ pub fn choose<'a>(
         ));
         return None;
     };
-    let is_unseen =
+    let is_unknown =
         |replica: &&Replica<'a>| !matches!(case.local(replica), Some(Local::Table { .. } | Local::Gone));
-    let unseen: Vec<_> = replicas.iter().copied().filter(is_unseen).collect();
-    if !unseen.is_empty() {
-        let unseen = names(&unseen);
-        plan.say(format!("No source can be chosen safely: {unseen} cannot be seen, and may hold the only copy of some rows."));
+    let unknown: Vec<_> = replicas.iter().copied().filter(is_unknown).collect();
+    if !unknown.is_empty() {
+        let unknown = names(&unknown);
+        plan.say(format!("No source can be chosen safely: {unknown} cannot be seen, and may hold the only copy of some rows."));
         plan.advise(format!(
-            "First bring {unseen} into sight: start the server, attach the table, or add its URL to the configuration. \
+            "First let replwatch see {unknown}: start the server, attach the table, or add its URL to the configuration. \
              Read-only is enough. Then run `{again}` again."
         ));
         plan.advise(
@@ -109,7 +109,7 @@ const FATES: [(Fate, &str); 6] = [
     (Fate::Dropped, "The table's log has a drop that covers them, and they will stay in detached/."),
     (
         Fate::Passed,
-        "They were dropped, or given up as lost, while this replica was away, and will stay in detached/.",
+        "They were dropped, lost or skipped while this replica was away, and will stay in detached/.",
     ),
     (Fate::Unmutated, "They have missed a mutation, and will stay in detached/."),
     (Fate::Overlaps, "They share rows with other parts, so attaching them would duplicate those."),

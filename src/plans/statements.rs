@@ -7,7 +7,7 @@ use super::case::Case;
 use crate::alerts::State;
 use crate::base::text::count;
 use crate::diagnosis::condition::{Condition, Kind};
-use crate::model::cause::UnknownReason;
+use crate::model::cause::{FaultCause, ServerError, UnknownReason};
 use crate::rules::finding::Finding;
 
 pub const HEALTHY: &str = "The table is healthy: every replica takes writes and has caught up, none is lost, and \
@@ -30,6 +30,7 @@ pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
     let mut told = case.conditions.clone();
     told.retain(|condition| {
         case.report.spoils_health(condition)
+            && !repeats_a_loss(case, condition)
             && condition.unknown_because().is_none_or(|reason| !is_implied(condition, reason))
     });
     told.sort_by_key(|condition| {
@@ -43,6 +44,21 @@ pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
         lines.push(format!("The table changed while it was being read, so no step is given. Run `{again}`."));
     }
     lines
+}
+
+/// That a replica is lost, or that all are, says these too. They stay among the findings.
+fn repeats_a_loss(case: &Case<'_>, condition: &Condition<'_>) -> bool {
+    let is_lost = |other: &&Condition<'_>| {
+        other.kind == Kind::Lost && other.is_fault() && other.subject == condition.subject
+    };
+    match (condition.kind, condition.cause()) {
+        (Kind::NearlyLost, _) => case.conditions.iter().any(is_lost),
+        (Kind::Lost, Some(FaultCause::LogOutranReplica))
+        | (_, Some(FaultCause::AllReplicasLost | FaultCause::Error(ServerError::AllReplicasLost))) => {
+            case.has_fault(Kind::AllLost)
+        }
+        _ => false,
+    }
 }
 
 /// A daemon may hold an alert from before its start, or from before it lost sight of the table.
