@@ -1,5 +1,6 @@
 //! Lost, read-only and stuck replicas, as `check` and the daemon see them.
 
+mod agreement;
 mod daemon;
 mod faults;
 mod restore;
