@@ -6,6 +6,7 @@ pub mod collector;
 pub mod counters;
 pub mod ddl;
 pub mod evidence;
+pub mod lead;
 pub mod locks;
 pub mod objects;
 pub mod reading;

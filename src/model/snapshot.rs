@@ -1,12 +1,13 @@
 //! The latest result of every collector, or why there is none. It clones cheaply, and serializes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::collector::CollectorId;
 use super::counters::ServerCounters;
 use super::ddl::{DatabaseReplica, Tasks};
+use super::lead::Lead;
 use super::locks::LockScan;
 use super::objects::{BucketScan, MissingPart, Sample};
 use super::reading::{ByTable, Health, Reading, Readings};
@@ -20,6 +21,8 @@ use crate::base::parse::four_letter::Answer;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     pub configured: Vec<Address>,
+    /// One for each subject of an adopted alert, for as long as that alert lasts.
+    pub leads: BTreeSet<Lead>,
     pub discovery: Readings<Discovered>,
     pub server: Readings<ServerInfo>,
     pub members: Readings<Answer>,
