@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::alerts::Alert;
+use crate::alerts::{Absence, Alert};
 use crate::base::clock::Now;
 use crate::config::{Config, Severity};
 use crate::diagnosis::condition::Condition;
@@ -53,11 +53,21 @@ impl ClusterReport<'_> {
         findings
     }
 
-    /// Whether the fault behind an earlier finding has ended, or its rule is switched off.
-    pub fn is_over(&self, earlier: &Finding) -> bool {
+    /// For an earlier finding that is not among the present ones.
+    pub fn why_absent(&self, earlier: &Finding) -> Absence {
         let kind = earlier.rule.kind;
-        !self.rulebook.is_enabled(kind, earlier.table_name())
-            || self.diagnosis.confirms_end_of(kind, &earlier.labels, &self.view)
+        if !self.rulebook.is_enabled(kind, earlier.table_name()) {
+            Absence::Withdrawn
+        } else if self.diagnosis.confirms_end_of(kind, &earlier.labels, &self.view) {
+            Absence::Cleared
+        } else {
+            Absence::Unknown
+        }
+    }
+
+    #[cfg(test)]
+    pub fn is_over(&self, earlier: &Finding) -> bool {
+        self.why_absent(earlier) != Absence::Unknown
     }
 
     /// Whether a condition keeps its subject from being called healthy.

@@ -1,5 +1,6 @@
 //! One step from a snapshot to a report and the alerts' transitions. The daemon, the commands and the tests all take it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::alerts::{Engine, Transition};
@@ -8,6 +9,7 @@ use crate::base::limits;
 use crate::cluster_report::{ClusterReport, MonitorState};
 use crate::config::Config;
 use crate::diagnosis::diagnose;
+use crate::model::lead::Lead;
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::model::view::View;
@@ -40,7 +42,22 @@ impl Monitor {
 
     /// Takes over an alert that an earlier process left firing.
     pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
-        self.engine.adopt(finding, starts_at_unix_millis);
+        let rulebook = Rulebook::new(&self.state.setup.cluster.name, &self.state.config.alerts.rules);
+        let hold = rulebook.hold(finding.rule.kind, finding.table_name());
+        self.engine.adopt(Finding { hold, ..finding }, starts_at_unix_millis);
+    }
+
+    /// What the collectors must read before the adopted alerts can be judged.
+    pub fn leads(&self) -> BTreeSet<Lead> {
+        let lead = |finding: &Finding| {
+            let label = |name| finding.labels.get(name).map(str::to_owned);
+            let (database, table) = (label("database")?, label("table")?);
+            Some(match label("store") {
+                Some(store) => Lead::Objects { store, database, table },
+                None => Lead::Table { ensemble: label("ensemble"), path: label("zookeeper_path")?, database, table },
+            })
+        };
+        self.engine.adopted().filter_map(lead).collect()
     }
 
     pub fn state(&self) -> &MonitorState {
@@ -60,9 +77,9 @@ impl Monitor {
             let summary = format!("/metrics leaves out {left_out} series: it may have {}.", limits::SERIES);
             findings.push(report.rulebook.over_limit("metrics", summary));
         }
-        self.engine.min_severity = Some(config.alerts.min_severity);
+        (self.engine.min_severity, self.engine.interval) = (Some(config.alerts.min_severity), setup.interval);
         let transitions =
-            self.engine.step(findings, |earlier| report.is_over(earlier), now, config.alerts.inhibit_hold);
+            self.engine.step(findings, |earlier| report.why_absent(earlier), now, config.alerts.inhibit_hold);
         *alerts = self.engine.alerts();
 
         if snapshot.health().all(|entry| !entry.health.is_waiting()) {

@@ -1,4 +1,7 @@
-//! One cluster's alerts over time. An unknown fault keeps a firing alert, and stops a pending one's clock.
+//! One cluster's alerts over time.
+//!
+//! A fault that wavers must page, and only once. So a pending alert loses its time slowly while its fault is absent,
+//! and a firing one resolves only after a quiet spell. An unknown fault stops both clocks.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,114 +13,182 @@ use crate::base::clock::{Moment, Now};
 use crate::config::Severity;
 use crate::rules::finding::Finding;
 
+/// How fast a pending alert loses its time. A fault that holds half of the time then gains 0.35 s each second, and so
+/// fires within three times its `for`.
+const FORGETTING: f64 = 0.3;
+/// A short `for` is outlasted by the pauses of an outage, so its quiet spell is stretched towards this many intervals.
+const QUIET_INTERVALS: u32 = 20;
+
+/// Why an earlier finding is not among the present ones.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absence {
+    /// It was checked, and does not hold.
+    Cleared,
+    Unknown,
+    /// Its rule is switched off.
+    Withdrawn,
+}
+
 #[derive(Clone)]
 struct Tracked {
-    /// Its state after the latest step. `None` if it is new.
-    announced: Option<State>,
     alert: Arc<Alert>,
+    /// Its state after the latest step. `None` if it was not shown.
+    announced: Option<State>,
     held_for: Duration,
+    /// Since it last held.
+    clear_for: Duration,
+    is_adopted: bool,
 }
 
 #[derive(Clone, Default)]
 pub struct Engine {
     /// An alert below this pages nobody, so it must not silence one that would.
     pub min_severity: Option<Severity>,
+    /// Between polls.
+    pub interval: Duration,
     tracked: BTreeMap<u64, Tracked>,
     inhibitor: Inhibitor,
     stepped_at: Option<Moment>,
+}
+
+impl Tracked {
+    fn new(alert: Alert) -> Self {
+        let (held_for, clear_for) = Default::default();
+        Self { alert: Arc::new(alert), announced: None, held_for, clear_for, is_adopted: false }
+    }
+
+    /// Charges the time since the last step to what was seen then.
+    fn pass(&mut self, elapsed: Duration) {
+        match (self.alert.out_of_sight, self.alert.has_cleared) {
+            (true, _) => {}
+            (false, false) => self.held_for = (self.held_for + elapsed).min(self.alert.finding.hold),
+            (false, true) => {
+                self.held_for = self.held_for.saturating_sub(elapsed.mul_f64(FORGETTING));
+                self.clear_for += elapsed;
+            }
+        }
+    }
+
+    fn holds_again(&mut self, mut finding: Finding) {
+        let was = &self.alert;
+        if was.state == State::Firing {
+            finding.severity = finding.severity.max(was.finding.severity);
+        }
+        self.clear_for = Duration::ZERO;
+        // An unchanged alert stays shared with the published state.
+        if !was.holds() || was.finding != finding {
+            self.alert = Arc::new(Alert { finding, out_of_sight: false, has_cleared: false, ..**was });
+        }
+    }
+
+    fn is_absent(&mut self, absence: Absence) {
+        let flags = (absence == Absence::Unknown, self.alert.has_cleared || absence == Absence::Cleared);
+        if flags != (self.alert.out_of_sight, self.alert.has_cleared) {
+            let alert = Arc::make_mut(&mut self.alert);
+            (alert.out_of_sight, alert.has_cleared) = flags;
+        }
+    }
+
+    fn is_over(&self, interval: Duration) -> bool {
+        let hold = self.alert.finding.hold;
+        self.alert.has_cleared
+            && match self.alert.state {
+                State::Firing => self.clear_for >= (interval * QUIET_INTERVALS).clamp(hold, hold.saturating_mul(3)),
+                State::Pending => self.held_for.is_zero(),
+                // Its time was its cause's doing.
+                State::Inhibited => true,
+            }
+    }
+
+    fn is_ripe(&self) -> bool {
+        self.alert.state == State::Firing || self.held_for >= self.alert.finding.hold
+    }
+
+    /// A pending alert whose fault has cleared is only remembered.
+    fn shown_state(&self) -> Option<State> {
+        Some(self.alert.state).filter(|&state| state == State::Firing || !self.alert.has_cleared)
+    }
 }
 
 impl Engine {
     /// Takes over an alert that an earlier process left firing. It stays so until its check says otherwise.
     pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
         let (id, held_for) = (finding.id(), finding.hold);
-        let alert = Alert::adopted(finding, starts_at_unix_millis);
-        match self.tracked.get_mut(&id) {
-            Some(tracked) if tracked.alert.state != State::Firing => {
-                tracked.announced = Some(State::Firing);
-                let alert = Arc::make_mut(&mut tracked.alert);
-                (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
-            }
-            Some(_) => {}
-            None => {
-                self.tracked
-                    .insert(id, Tracked { announced: Some(State::Firing), alert: Arc::new(alert), held_for });
-            }
+        let adopted = || Tracked { held_for, ..Tracked::new(Alert::adopted(finding, starts_at_unix_millis)) };
+        let tracked = self.tracked.entry(id).or_insert_with(adopted);
+        (tracked.announced, tracked.is_adopted) = (Some(State::Firing), true);
+        if tracked.alert.state != State::Firing {
+            let alert = Arc::make_mut(&mut tracked.alert);
+            (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
         }
     }
 
-    /// `is_over` is asked about each earlier finding that is not among `findings`.
+    /// The adopted alerts that have not resolved.
+    pub fn adopted(&self) -> impl Iterator<Item = &Finding> {
+        self.tracked.values().filter(|tracked| tracked.is_adopted).map(|tracked| &tracked.alert.finding)
+    }
+
+    /// `why_absent` is asked about each earlier finding that is not among `findings`.
     pub fn step(
         &mut self,
         findings: Vec<Finding>,
-        is_over: impl Fn(&Finding) -> bool,
+        why_absent: impl Fn(&Finding) -> Absence,
         now: Now,
         inhibit_hold: Duration,
     ) -> Vec<Transition> {
-        let elapsed =
-            self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
+        let elapsed = self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
+        // What was seen at one end of a long gap says little of the rest.
+        let briefly = elapsed.min(self.interval);
         let mut earlier = std::mem::take(&mut self.tracked);
-        for mut finding in findings {
+        for finding in findings {
             let id = finding.id();
             let tracked = match earlier.remove(&id) {
-                None => Tracked {
-                    announced: None,
-                    held_for: Duration::ZERO,
-                    alert: Arc::new(new_alert(finding, now)),
-                },
-                Some(Tracked { announced, alert: was, held_for }) => {
-                    if was.state == State::Firing {
-                        finding.severity = finding.severity.max(was.finding.severity);
-                    }
-                    let held_for = held_for + if was.out_of_sight { Duration::ZERO } else { elapsed };
-                    // An unchanged alert stays shared with the published state.
-                    let unchanged = !was.out_of_sight && was.finding == finding;
-                    let alert = if unchanged {
-                        was
-                    } else {
-                        Arc::new(Alert { finding, out_of_sight: false, ..*was })
-                    };
-                    Tracked { announced, held_for, alert }
+                None => Tracked::new(Alert::pending(finding, now.unix_millis)),
+                Some(mut tracked) => {
+                    tracked.pass(if tracked.alert.holds() { elapsed } else { briefly });
+                    tracked.holds_again(finding);
+                    tracked
                 }
             };
             self.tracked.entry(id).or_insert(tracked);
         }
         let mut transitions = Vec::new();
         for (id, mut tracked) in earlier {
-            if !is_over(&tracked.alert.finding) {
-                Arc::make_mut(&mut tracked.alert).out_of_sight = true;
-                self.tracked.insert(id, tracked);
+            let absence = why_absent(&tracked.alert.finding);
+            tracked.pass(if tracked.alert.has_cleared && absence == Absence::Cleared { elapsed } else { briefly });
+            tracked.is_absent(absence);
+            if absence == Absence::Withdrawn || (absence == Absence::Cleared && tracked.is_over(self.interval)) {
+                let from = tracked.announced;
+                transitions.extend(from.map(|_| Transition { alert: tracked.alert, from, to: None }));
             } else {
-                transitions.push(Transition { alert: tracked.alert, from: tracked.announced, to: None });
+                self.tracked.insert(id, tracked);
             }
         }
         self.settle_states(now, inhibit_hold);
-        for Tracked { announced, alert, .. } in self.tracked.values_mut() {
-            let (from, to) = (announced.replace(alert.state), Some(alert.state));
-            transitions.extend((from != to).then(|| Transition { alert: alert.clone(), from, to }));
+        for tracked in self.tracked.values_mut() {
+            let to = tracked.shown_state();
+            let from = std::mem::replace(&mut tracked.announced, to);
+            transitions.extend((from != to).then(|| Transition { alert: tracked.alert.clone(), from, to }));
         }
         transitions
     }
 
     fn settle_states(&mut self, now: Now, inhibit_hold: Duration) {
-        let is_ripe = |tracked: &Tracked| {
-            tracked.alert.state == State::Firing || tracked.held_for >= tracked.alert.finding.hold
+        // An alert that has cleared explains nothing, and neither does one that has not fired and cannot be seen.
+        let explains = |tracked: &&Tracked| {
+            let Tracked { alert, .. } = tracked;
+            !alert.has_cleared && (tracked.is_ripe() || !alert.out_of_sight) && Some(alert.finding.severity) >= self.min_severity
         };
-        // An alert that has not fired, and cannot be seen, explains nothing.
-        let causes = self.tracked.values().filter(|tracked| is_ripe(tracked) || !tracked.alert.out_of_sight);
-        let causes = causes.filter(|tracked| Some(tracked.alert.finding.severity) >= self.min_severity);
-        self.inhibitor.update(
-            causes.map(|tracked| (&tracked.alert.finding, is_ripe(tracked))),
-            now.moment,
-            inhibit_hold,
-        );
-        for tracked in self.tracked.values_mut() {
+        let causes = self.tracked.values().filter(explains).map(|tracked| (&tracked.alert.finding, tracked.is_ripe()));
+        self.inhibitor.update(causes, now.moment, inhibit_hold);
+
+        for tracked in self.tracked.values_mut().filter(|tracked| !tracked.alert.has_cleared) {
             let (alert, was_firing) = (&tracked.alert, tracked.alert.state == State::Firing);
             let inhibited_by = self.inhibitor.explanation(&alert.finding, was_firing);
             let state = match inhibited_by {
                 Some(_) => State::Inhibited,
                 // A page starts only on what is seen now.
-                None if was_firing || (is_ripe(tracked) && !alert.out_of_sight) => State::Firing,
+                None if was_firing || (tracked.is_ripe() && alert.holds()) => State::Firing,
                 None => State::Pending,
             };
             if (state, inhibited_by) != (alert.state, alert.inhibited_by) {
@@ -129,18 +200,9 @@ impl Engine {
 
     /// The most severe first.
     pub fn alerts(&self) -> Vec<Arc<Alert>> {
-        let mut alerts: Vec<_> = self.tracked.values().map(|tracked| tracked.alert.clone()).collect();
+        let shown = self.tracked.values().filter(|tracked| tracked.shown_state().is_some());
+        let mut alerts: Vec<_> = shown.map(|tracked| tracked.alert.clone()).collect();
         alerts.sort_by(|a, b| a.finding.order().cmp(&b.finding.order()));
         alerts
-    }
-}
-
-fn new_alert(finding: Finding, now: Now) -> Alert {
-    Alert {
-        finding,
-        state: State::Pending,
-        inhibited_by: None,
-        starts_at_unix_millis: now.unix_millis,
-        out_of_sight: false,
     }
 }

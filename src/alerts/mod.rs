@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-pub use self::engine::Engine;
+pub use self::engine::{Absence, Engine};
 use crate::rules::finding::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
@@ -32,6 +32,8 @@ pub struct Alert {
     pub starts_at_unix_millis: i64,
     /// Its fault is unknown at present, so it stays as it was.
     pub out_of_sight: bool,
+    /// Its fault was last seen to be absent. It fires on for a quiet spell, in case that comes back.
+    pub has_cleared: bool,
 }
 
 /// An alert's change of state. It is `None` before the alert begins, and once it has resolved.
@@ -45,6 +47,16 @@ pub struct Transition {
 impl Alert {
     /// An alert that an earlier process left firing.
     pub fn adopted(finding: Finding, starts_at_unix_millis: i64) -> Self {
-        Self { finding, state: State::Firing, inhibited_by: None, starts_at_unix_millis, out_of_sight: true }
+        Self { state: State::Firing, out_of_sight: true, ..Self::pending(finding, starts_at_unix_millis) }
+    }
+
+    fn pending(finding: Finding, starts_at_unix_millis: i64) -> Self {
+        let (out_of_sight, has_cleared) = (false, false);
+        Self { finding, state: State::Pending, inhibited_by: None, starts_at_unix_millis, out_of_sight, has_cleared }
+    }
+
+    /// Its fault is seen right now.
+    pub fn holds(&self) -> bool {
+        !self.out_of_sight && !self.has_cleared
     }
 }

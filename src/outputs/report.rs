@@ -49,6 +49,8 @@ struct Timing {
     inhibited_by: Option<&'static str>,
     /// Its fault is unknown at present, so this is what was last seen.
     out_of_sight: bool,
+    /// Its fault is absent, and it resolves after a quiet spell.
+    has_cleared: bool,
 }
 
 impl From<Finding> for Entry {
@@ -60,7 +62,7 @@ impl From<Finding> for Entry {
 impl From<&Alert> for Entry {
     fn from(alert: &Alert) -> Self {
         let timing =
-            Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight };
+            Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight, has_cleared: alert.has_cleared };
         Self { finding: alert.finding.clone(), timing: Some(timing) }
     }
 }

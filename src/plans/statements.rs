@@ -61,7 +61,7 @@ fn repeats_a_loss(case: &Case<'_>, condition: &Condition<'_>) -> bool {
     }
 }
 
-/// A daemon may hold an alert from before its start, or from before it lost sight of the table.
+/// A daemon may hold an alert from before its start, from before it lost sight of the table, or for a quiet spell.
 fn unconfirmed_alerts(case: &Case<'_>) -> Vec<String> {
     let table = case.table;
     let is_ours = |finding: &Finding| {
@@ -69,9 +69,9 @@ fn unconfirmed_alerts(case: &Case<'_>) -> Vec<String> {
             && finding.labels.get("zookeeper_path").is_none_or(|path| path == table.path)
     };
     let unconfirmed =
-        case.report.alerts.iter().filter(|alert| alert.out_of_sight && alert.state == State::Firing);
+        case.report.alerts.iter().filter(|alert| !alert.holds() && alert.state == State::Firing);
     let names = unconfirmed.filter(|alert| is_ours(&alert.finding)).map(|alert| alert.finding.rule.name);
-    names.map(|name| format!("{name} is firing, and it is unknown whether its fault has ended.")).collect()
+    names.map(|name| format!("{name} is firing, and it is not yet known that its fault has ended.")).collect()
 }
 
 /// What is no fault of replication.

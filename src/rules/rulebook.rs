@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::finding::Finding;
 use super::{ALL, of_kind};
@@ -43,6 +44,11 @@ impl<'a> Rulebook<'a> {
         self.overrides(kind, table).enabled != Some(false)
     }
 
+    /// The rule's `for`.
+    pub fn hold(&self, kind: Kind, table: Option<(&str, &str)>) -> Duration {
+        self.overrides(kind, table).hold.unwrap_or(of_kind(kind).hold)
+    }
+
     /// `None` for a condition that is no fault, or whose rule is switched off.
     pub fn severity(&self, condition: &Condition<'_>) -> Option<Severity> {
         let overrides = self.overrides(condition.kind, condition.subject.table_name());
@@ -60,7 +66,7 @@ impl<'a> Rulebook<'a> {
         Some(Finding {
             rule,
             severity,
-            hold: self.overrides(rule.kind, subject.table_name()).hold.unwrap_or(rule.hold),
+            hold: self.hold(rule.kind, subject.table_name()),
             labels: Labels::new(subject.labels().into_iter().chain([(CLUSTER, self.cluster)])),
             cause: condition.cause(),
             summary: format!("{} {advice}", condition.statement()),

@@ -7,7 +7,7 @@ use crate::fixture::{Fixture, Host, World};
 #[track_caller]
 fn pages(phases: &[(u32, Change)]) -> Vec<&'static str> {
     let (mut fixture, mut pages) = (Fixture::healthy(), Vec::new());
-    let mended: (u32, Change) = (10, |_| {});
+    let mended: (u32, Change) = (20, |_| {});
     for (minutes, change) in phases.iter().chain([&mended]) {
         fixture.world = World::healthy();
         change(&mut fixture.world);
@@ -27,12 +27,12 @@ type Change = fn(&mut World);
 #[test]
 fn each_change_of_an_alert_is_one_transition() {
     let (mut fixture, mut seen) = (Fixture::healthy(), Vec::new());
-    for poll in 0..40 {
+    for poll in 0..60 {
         fixture.world.on_both(|host| host.state.is_leader = poll >= 30);
         seen.extend(fixture.advance().into_iter().map(|transition| (poll, transition.from, transition.to)));
     }
     let (pending, firing) = (Some(State::Pending), Some(State::Firing));
-    assert_eq!(seen, [(0, None, pending), (20, pending, firing), (30, firing, None)]);
+    assert_eq!(seen, [(0, None, pending), (20, pending, firing), (50, firing, None)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod timing;
 
 use std::time::Duration;
 
-use super::{Alert, Engine, State};
+use super::{Absence, Alert, Engine, State};
 use crate::base::clock::{Moment, Now};
 use crate::base::labels::Labels;
 use crate::model::cause::FaultCause;
@@ -52,7 +52,7 @@ impl Bench {
         let moment = Moment::default() + Duration::from_secs(self.seconds);
         let now = Now { moment, unix_millis: self.seconds as i64 * 1000 };
         let findings = findings.iter().copied().cloned().collect();
-        self.engine.step(findings, |_| others_are_over, now, INHIBIT_HOLD);
+        self.engine.step(findings, |_| if others_are_over { Absence::Cleared } else { Absence::Unknown }, now, INHIBIT_HOLD);
     }
 
     /// These have held for longer than any `for`.

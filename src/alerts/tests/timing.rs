@@ -21,6 +21,9 @@ fn an_alert_is_pending_then_fires_then_resolves() {
     assert_eq!(bench.state(&problem), Some(Firing));
     assert_eq!(bench.alert(&problem).unwrap().starts_at_unix_millis, 10_000);
     bench.see(15, &[]);
+    bench.see(179, &[]);
+    assert!(bench.alert(&problem).is_some_and(|alert| alert.state == Firing && alert.has_cleared));
+    bench.see(1, &[]);
     assert_eq!(bench.state(&problem), None);
     bench.see(15, &[&problem]);
     assert_eq!(bench.state(&problem), Some(Pending));
@@ -74,7 +77,7 @@ fn one_incident_keeps_its_highest_severity_while_its_cause_changes() {
     );
     assert_eq!(alert.finding.cause.map(<&str>::from), Some("metadata_missing"));
 
-    bench.see(15, &[]);
+    bench.see_a_quiet_hour();
     bench.see(15, &[&mild]);
     assert_eq!(bench.alert(&mild).unwrap().finding.severity, Severity::Warning);
 }
@@ -88,7 +91,7 @@ fn an_adopted_alert_fires_on_until_its_check_says_otherwise() {
     bench.see(15, &[&problem]);
     let alert = bench.alert(&problem).unwrap();
     assert_eq!((alert.state, alert.starts_at_unix_millis), (Firing, 42));
-    bench.see(15, &[]);
+    bench.see_a_quiet_hour();
     assert_eq!(bench.state(&problem), None);
 }
 
@@ -102,46 +105,50 @@ fn adoption_that_comes_late_ends_the_wait_of_a_pending_alert() {
     assert_eq!((alert.state, alert.starts_at_unix_millis), (Firing, 42));
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Answer {
-    Holds,
-    DoesNotHold,
-    Unknown,
-}
-
-/// Time counts only between two evaluations in a row that hold, and only *does not hold* takes it back.
-fn modelled(past: &[(u64, Answer)], hold_seconds: u64) -> Option<State> {
-    let incident = past.rsplit(|(_, answer)| *answer == Answer::DoesNotHold).next()?;
-    incident.iter().find(|(_, answer)| *answer == Answer::Holds)?;
-    let holding = incident.windows(2).filter(|pair| pair.iter().all(|(_, answer)| *answer == Answer::Holds));
-    Some(if holding.map(|pair| pair[1].0).sum::<u64>() >= hold_seconds { Firing } else { Pending })
+/// Steps every 15 s for two hours, in a cycle of so many steps with the fault and so many without. Returns when the
+/// alert started and stopped firing, in seconds.
+fn wavering(hold_seconds: u64, with: u64, without: u64) -> Vec<u64> {
+    let problem = Finding { hold: Duration::from_secs(hold_seconds), ..read_only() };
+    let (mut bench, mut changes) = (Bench::default(), Vec::new());
+    bench.engine.interval = Duration::from_secs(15);
+    for step in 0..480 {
+        bench.see(15, &Vec::from_iter((step % (with + without) < with).then_some(&problem)));
+        if (bench.state(&problem) == Some(Firing)) != (changes.len() % 2 == 1) {
+            changes.push(step * 15);
+        }
+    }
+    changes
 }
 
 #[test]
-fn timing_agrees_with_a_simple_model() {
-    for seed in 0..300 {
+fn a_fault_that_holds_half_of_the_time_fires_once_within_three_times_its_for() {
+    for seed in 0..200 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let hold_seconds = random.u64(0..8) * 15;
-        let problem = Finding { hold: Duration::from_secs(hold_seconds), ..read_only() };
-        let (mut bench, mut past) = (Bench::default(), Vec::new());
-        for _ in 0..80 {
-            let seconds = random.u64(0..4) * 15;
-            let answer = match random.u8(0..10) {
-                0 => Answer::DoesNotHold,
-                1..=3 => Answer::Unknown,
-                _ => Answer::Holds,
-            };
-            match answer {
-                Answer::Holds => bench.see(seconds, &[&problem]),
-                Answer::DoesNotHold => bench.see(seconds, &[]),
-                Answer::Unknown => bench.go_blind(seconds),
-            }
-            past.push((seconds, answer));
-            assert_eq!(
-                bench.state(&problem),
-                modelled(&past, hold_seconds),
-                "seed {seed}, for {hold_seconds}s: {past:?}"
-            );
-        }
+        let hold_steps = random.u64(4..=60);
+        let without = random.u64(1..=hold_steps);
+        let with = without + random.u64(0..3);
+        let changes = wavering(hold_steps * 15, with, without);
+        let (earliest, latest) = (hold_steps * 15, hold_steps * 45);
+        assert!(matches!(changes[..], [fired] if (earliest..=latest).contains(&fired)), "seed {seed}: {changes:?}");
     }
+}
+
+#[test]
+fn brief_faults_that_are_rare_never_add_up() {
+    assert_eq!(wavering(180, 8, 32), [0; 0]);
+}
+
+#[test]
+fn an_outage_that_pauses_for_longer_than_a_short_for_is_one_page() {
+    assert_eq!(wavering(60, 10, 10), [60]);
+}
+
+#[test]
+fn unknown_stops_the_quiet_spell_too() {
+    let problem = read_only();
+    let mut bench = Bench::after_an_hour_of(&[&problem]);
+    bench.see(15, &[]);
+    bench.go_blind(3600);
+    bench.see(3600, &[]);
+    assert_eq!(bench.state(&problem), Some(Firing));
 }

@@ -109,6 +109,7 @@ fn entry(state: &DaemonState, alert: &Alert) -> Markup {
                 }
                 @if let Some(cause) = &alert.finding.cause { span { "cause " code { (cause.to_string()) } } }
                 @if alert.out_of_sight { (badge(Tone::Unknown, "out of sight; as last seen")) }
+                @if alert.has_cleared { (badge(Tone::Info, "cleared; resolves if it stays so")) }
             }
         }
     }

@@ -46,12 +46,13 @@ impl<'a> Marks<'a> {
                 }
             }
         }
-        // Such an alert may have no condition behind it, if the scan that would list its subject has failed.
-        for alert in report.alerts.iter().filter(|alert| alert.out_of_sight) {
+        // An alert has no condition behind it once it has cleared, or if the scan that lists its subject has failed.
+        for alert in report.alerts.iter().filter(|alert| !alert.holds()) {
+            let shown = if alert.out_of_sight { (Tone::Unknown, "unknown") } else { (Tone::Info, "just cleared") };
             for place in places_of_finding(&report.view, &alert.finding) {
                 let mark = worst.entry(place).or_insert(FINE);
-                if mark.0 < Tone::Unknown {
-                    *mark = (Tone::Unknown, "unknown");
+                if mark.0 < shown.0 {
+                    *mark = shown;
                 }
             }
         }
