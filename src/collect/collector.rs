@@ -28,6 +28,11 @@ pub trait Collector: Default + Send + 'static {
         server_run(snapshot, target)
     }
 
+    /// Whether a poll that began now would load the cluster. Such polls back off in proportion to their period.
+    fn is_costly(_snapshot: &Snapshot, _target: &str) -> bool {
+        false
+    }
+
     /// A backstop for the whole poll. Each request has its own `timeout`.
     fn deadline(setup: &Setup) -> Duration {
         setup.timeout * 4

@@ -32,6 +32,7 @@ pub struct About {
     pub sampled_twice: bool,
     pub period: fn(&Setup, &str) -> Option<Duration>,
     pub trigger: fn(&Snapshot, &str) -> u64,
+    pub is_costly: fn(&Snapshot, &str) -> bool,
 }
 
 impl About {
@@ -62,7 +63,13 @@ impl<C: Collector> Runner<C> {
 
 impl<C: Collector> Job for Runner<C> {
     fn about(&self) -> About {
-        About { id: C::ID, sampled_twice: C::SAMPLED_TWICE, period: C::period, trigger: C::trigger }
+        About {
+            id: C::ID,
+            sampled_twice: C::SAMPLED_TWICE,
+            period: C::period,
+            trigger: C::trigger,
+            is_costly: C::is_costly,
+        }
     }
 
     fn fresh(&self) -> Box<dyn Job> {

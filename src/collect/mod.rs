@@ -9,5 +9,6 @@ mod objects;
 pub mod registry;
 pub mod sample;
 pub mod scheduler;
+mod timetable;
 pub mod watch;
 mod znodes;

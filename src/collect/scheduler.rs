@@ -10,9 +10,10 @@ use tokio::time::Instant;
 
 use super::job::{About, Job, expect_targets};
 use super::registry::all_jobs;
+use super::timetable::{Attempt, Timetable};
 use super::watch::Watch;
 use crate::base::failure::Cause;
-use crate::model::collector::Scope;
+use crate::model::collector::{Scope, Stage};
 use crate::model::snapshot::Snapshot;
 
 /// Keeps one task running for each collector and target. Dropping the future ends them all.
@@ -54,17 +55,21 @@ async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
         tokio::time::sleep(interval.min(Duration::from_millis(100))).await;
     }
     let tick = period.min(interval);
-    let (mut due, mut trigger, mut failures) = (Instant::now(), None, 0);
     // The second poll comes early by a random part of a tick, which spreads targets for good.
     let mut next_tick = Instant::now() - tick.mul_f64(fastrand::f64() / 2.0);
+    let (mut timetable, mut trigger) = (Timetable::new(next_tick, tick, period), None);
     loop {
-        let now_trigger = Some((about.trigger)(&watch.snapshot.borrow(), &target));
-        if now_trigger != trigger || next_tick >= due {
+        let (now_trigger, is_costly) = {
+            let snapshot = watch.snapshot.borrow();
+            (Some((about.trigger)(&snapshot, &target)), (about.is_costly)(&snapshot, &target))
+        };
+        if timetable.is_due(next_tick, now_trigger != trigger, is_costly) {
             trigger = now_trigger;
-            let outcome = job.poll(&watch, &target).await;
-            failures = if outcome.is_ok() { 0 } else { failures + 1 };
-            due = next_tick
-                + outcome.map_or_else(|cause| retry_after(cause, failures, tick, period), |()| period);
+            let started = Instant::now();
+            let failure = job.poll(&watch, &target).await.err();
+            let shortfall = failure.or_else(|| gap_in_audit(&watch.snapshot.borrow(), &about, &target));
+            let (ended, took) = (Instant::now(), started.elapsed());
+            timetable.record(Attempt { tick_at: next_tick, ended, took, was_costly: is_costly, shortfall });
         }
         // A poll that overran is followed by a rest, not by another at once.
         next_tick = (next_tick + tick).max(Instant::now() + tick / 10);
@@ -72,11 +77,13 @@ async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
     }
 }
 
-/// A target that struggles is asked less often. One that refuses connections is spared nothing by that.
-fn retry_after(cause: Cause, failures: u32, tick: Duration, period: Duration) -> Duration {
-    let struggling = matches!(cause, Cause::Timeout | Cause::Throttled | Cause::Limit | Cause::Panic);
-    let longest = if struggling { period.max(tick * 4) } else { period };
-    tick.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(longest)
+/// An audit's period is long enough for a gap to page, so a gap is tried again like a failure.
+fn gap_in_audit(snapshot: &Snapshot, about: &About, target: &str) -> Option<Cause> {
+    if about.id.stage() != Stage::Audit {
+        return None;
+    }
+    let own = snapshot.health().find(|entry| entry.collector == about.id && entry.target == target)?;
+    own.health.gap.as_ref().map(|gap| gap.cause)
 }
 
 /// A first poll waits for what it builds on. A server's own collectors wait for no other server.
@@ -129,12 +136,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_struggling_target_is_asked_less_often() {
-        let second = Duration::from_secs(1);
-        let waits =
-            |cause, period| [1, 2, 3, 40].map(|n| retry_after(cause, n, second, second * period).as_secs());
-        assert_eq!(waits(Cause::Timeout, 1), [1, 2, 4, 4]);
-        assert_eq!(waits(Cause::Unreachable, 1), [1, 1, 1, 1]);
-        assert_eq!(waits(Cause::Unreachable, 60), [1, 2, 4, 60]);
+    fn a_gap_in_an_audit_is_a_shortfall() {
+        let (mut snapshot, jobs) = (Snapshot::default(), all_jobs());
+        let gap = Some(Failure::new(Cause::Throttled, "out of memory"));
+        snapshot.locks.0.entry("x".to_owned()).or_default().health.gap.clone_from(&gap);
+        snapshot.server.0.entry("x".to_owned()).or_default().health.gap = gap;
+        let with_gap = jobs.iter().map(|job| job.about());
+        let with_gap = with_gap.filter(|about| gap_in_audit(&snapshot, about, "x").is_some());
+        assert_eq!(with_gap.map(|about| about.id).collect::<Vec<_>>(), [CollectorId::Locks]);
     }
 }

@@ -48,6 +48,15 @@ impl Collector for LockAudit {
         snapshot.znodes.current(ensemble).is_some().into()
     }
 
+    /// Without a remote disk or the ensemble, a scan ends before it has read a part or a lock.
+    fn is_costly(snapshot: &Snapshot, ensemble: &str) -> bool {
+        let may_have_locks = |server: &str| {
+            snapshot.settings.remembered(server).is_none_or(|settings| !settings.remote_disks.is_empty())
+        };
+        snapshot.znodes.failure(ensemble).is_none()
+            && snapshot.server.each_current().any(|(server, ..)| may_have_locks(server))
+    }
+
     fn gap(scan: &LockScan) -> Option<Failure> {
         scan.gap.clone()
     }

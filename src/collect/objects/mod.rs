@@ -17,11 +17,18 @@ use crate::base::failure::{Cause, Failure};
 use crate::config::{S3, StoreKind};
 use crate::model::objects::Expected;
 use crate::model::setup::{Setup, store_named};
+use crate::model::snapshot::Snapshot;
 use crate::model::store::Versioning;
 use crate::sources::store::Bucket;
 
 fn s3_named<'a>(setup: &'a Setup, store: &str) -> Option<&'a S3> {
     if let Some(StoreKind::S3(config)) = store_named(setup, store) { Some(config) } else { None }
+}
+
+/// Whether `Audit::begin` would let an audit go on to the servers.
+fn can_begin(snapshot: &Snapshot, store: &str) -> bool {
+    snapshot.store_probe.current(store).is_none_or(|probe| probe.failure().is_none())
+        && snapshot.server.each_current().next().is_some()
 }
 
 /// What one run of either audit works with.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::catalog::{Catalog, Part};
 use super::confirm::{Damage, Suspects};
 use super::disk_match::DiskMatch;
-use super::{Audit, s3_named};
+use super::{Audit, can_begin, s3_named};
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
 use crate::collect::collector::{Collector, PACED};
@@ -26,7 +26,6 @@ const OBJECTS_PER_PART: usize = 16;
 const RECHECKED_PARTS: usize = 32;
 /// Keys from the bucket that are sought among a server's files, as evidence of which disk is the bucket's.
 const WITNESSES: i32 = 50;
-const RETRY_GAP_AFTER: Duration = Duration::from_mins(4);
 
 #[derive(Default)]
 pub struct ObjectSample {
@@ -49,11 +48,8 @@ impl Collector for ObjectSample {
         s3_named(setup, store).map(|_| setup.cluster.zero_copy.interval)
     }
 
-    /// One failed query should not leave a gap for a whole period, which is long enough to alert.
-    fn trigger(snapshot: &Snapshot, store: &str) -> u64 {
-        let has_gap = snapshot.object_sample.get(store).is_some_and(|reading| reading.health.gap.is_some());
-        let clock = Moment::now().since(Moment::default());
-        if has_gap { 1 + clock.as_secs() / RETRY_GAP_AFTER.as_secs() } else { 0 }
+    fn is_costly(snapshot: &Snapshot, store: &str) -> bool {
+        can_begin(snapshot, store)
     }
 
     fn deadline(_: &Setup) -> Duration {

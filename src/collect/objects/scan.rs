@@ -10,7 +10,7 @@ use super::catalog::{Catalog, Reference};
 use super::confirm::{Damage, Suspects};
 use super::disk_match::DiskMatch;
 use super::object_index::{Listed, ObjectIndex};
-use super::{Audit, s3_named};
+use super::{Audit, can_begin, s3_named};
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
 use crate::base::text;
@@ -20,6 +20,7 @@ use crate::model::collector::CollectorId;
 use crate::model::objects::{BucketScan, Orphans};
 use crate::model::replica::ReplicaStatus;
 use crate::model::setup::{Mode, Setup};
+use crate::model::snapshot::Snapshot;
 use crate::model::view::View;
 use crate::sources::store::Object;
 
@@ -40,6 +41,10 @@ impl Collector for DataScan {
             Mode::Daemon => config.data_scan_interval,
             Mode::Command { deep } => deep.then_some(setup.interval),
         }
+    }
+
+    fn is_costly(snapshot: &Snapshot, store: &str) -> bool {
+        can_begin(snapshot, store)
     }
 
     fn deadline(_: &Setup) -> Duration {
