@@ -98,9 +98,21 @@ impl Shard {
     pub fn is_real(&self) -> bool {
         !matches!(self.cluster.as_str(), "all-replicated" | "all-sharded")
     }
+
+    /// Its hosts are loopback addresses with one port, so each server that has it means itself by it.
+    pub fn is_loopback(&self) -> bool {
+        let loopback_port = |address: &String| {
+            let (host, port) = address.rsplit_once(':')?;
+            let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+            let is_loopback = host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.is_loopback());
+            port.parse::<u16>().ok().filter(|_| is_loopback)
+        };
+        let ports: Option<BTreeSet<u16>> = self.hosts.iter().map(loopback_port).collect();
+        ports.is_some_and(|ports| ports.len() == 1)
+    }
 }
 
-/// Every shard of every entry that holds this server, the stock `test_*` entries aside.
+/// Every shard of every entry that holds this server, the stock `test_*` and `default` entries aside.
 pub type Clusters = Vec<Shard>;
 
 /// The `czxid` and creation time of each top-level znode.

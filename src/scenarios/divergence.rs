@@ -72,6 +72,31 @@ fn split_brain() {
 }
 
 #[test]
+fn a_shard_of_localhost_joins_no_two_servers() {
+    let alert = alert("ClickHouseSplitBrain", &[("database", "d"), ("table", "t")]);
+    let shard_of = |hosts: &[&str]| {
+        let hosts = hosts.iter().map(|host| host.to_string()).collect();
+        Shard { cluster: "default".to_owned(), number: 1, hosts, is_own: true }
+    };
+    let only_entry = |shard: Shard| {
+        move |world: &mut World| {
+            move_r2(world);
+            world.on_both(|host| host.shards = vec![shard.clone()]);
+        }
+    };
+    alert.ignores(only_entry(shard_of(&["localhost:9000"])));
+    alert.ignores(only_entry(shard_of(&["::1:9000"])));
+    alert.ignores(only_entry(shard_of(&["127.0.0.1:9000", "127.0.0.2:9000"])));
+    // Two servers on one machine.
+    alert.holds(only_entry(shard_of(&["127.0.0.1:9000", "127.0.0.1:9001"])));
+    // The real entry still counts.
+    alert.holds(|world| {
+        move_r2(world);
+        world.on_both(|host| host.shards.insert(0, shard_of(&["localhost:9000"])));
+    });
+}
+
+#[test]
 fn ddl_stuck() {
     let tasks = |unfinished, age_seconds| Tasks {
         oldest: "query-0000000007".to_owned(),
