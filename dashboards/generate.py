@@ -24,13 +24,13 @@ IN_TABLE = f'{IN_CLUSTER}, database=~"$database", table=~"$table"'
 AROUND_TABLE = f'{IN_CLUSTER}, database=~"$database|", table=~"$table|"'
 
 CLUSTER = "clickhouse_cluster"
-TABLE = f"{CLUSTER}, database, table, zookeeper_path"
+TABLE = f"{CLUSTER}, database, table, zookeeper_path, ensemble"
 REPLICA = f"{TABLE}, replica"
 SERVER = f"{CLUSTER}, server"
 STORE = f"{CLUSTER}, store"
 MEMBER = f"{CLUSTER}, ensemble, member"
 COLLECTOR = f"{CLUSTER}, collector, target"
-ALERT = f"alert, severity, state, inhibited_by, {REPLICA}, server, ensemble, store, target"
+ALERT = f"alert, severity, state, inhibited_by, {REPLICA}, server, store, target"
 
 
 def gauge(metric: str, by: str, also: str = "", merge: str = "max") -> str:
@@ -265,7 +265,7 @@ def fleet() -> model.Dashboard:
 
 
 def one_table() -> model.Dashboard:
-    who = "zookeeper_path, replica"
+    who = "zookeeper_path, ensemble, replica"
     return board("table", "Table", "One table's replicas, queue and log headroom.", [
         [states("Activity", "Whether each registered replica has is_active.",
                 replica("active"), who, "Active", "Inactive"),
@@ -281,7 +281,7 @@ def one_table() -> model.Dashboard:
          graph("Log headroom", "Entries left before an inactive replica is marked lost.",
                replica("log_headroom_entries", "min"), who),
          graph("Leaders", "With no leader, nothing assigns merges or trims the log.",
-               f"sum by ({TABLE}) ({replica('leader')})", "zookeeper_path")],
+               f"sum by ({TABLE}) ({replica('leader')})", "zookeeper_path, ensemble")],
         [graph("Queue entries", "Work that each replica has yet to do.",
                replica("queue_entries"), who),
          graph("Oldest queue entry", "Age alone does not make an entry stuck.",

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::inhibit::Inhibitor;
-use super::{Alert, State, Transition};
+use super::{Alert, State, Transition, namesakes};
 use crate::base::clock::{Moment, Now};
 use crate::config::Severity;
 use crate::rules::finding::Finding;
@@ -131,7 +131,7 @@ impl Engine {
     /// `why_absent` is asked about each earlier finding that is not among `findings`.
     pub fn step(
         &mut self,
-        findings: Vec<Finding>,
+        mut findings: Vec<Finding>,
         why_absent: impl Fn(&Finding) -> Absence,
         now: Now,
         inhibit_hold: Duration,
@@ -140,6 +140,7 @@ impl Engine {
         // What was seen at one end of a long gap says little of the rest.
         let briefly = elapsed.min(self.interval);
         let mut earlier = std::mem::take(&mut self.tracked);
+        namesakes::keep_labels(&mut findings, earlier.values().map(|tracked| &*tracked.alert));
         for finding in findings {
             let id = finding.id();
             let tracked = match earlier.remove(&id) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::base::clock::Moment;
 use crate::base::failure::Cause;
 use crate::base::hash::hash;
+use crate::config::DEFAULT_ENSEMBLE;
 use crate::diagnosis::condition::Kind;
 use crate::model::cause::FaultCause::{self, Error, Request};
 use crate::model::cause::ServerError;
@@ -129,12 +130,14 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
 impl Link {
     fn key(self, finding: &Finding) -> Option<u64> {
         let label = |name| finding.labels.get(name);
+        // An adopted alert may not say which ensemble its table is in.
+        let ensemble = finding.ensemble.as_deref().unwrap_or(DEFAULT_ENSEMBLE);
         Some(match self {
             Self::Cluster => 0,
             Self::Ensemble => hash(finding.ensemble.as_deref()?),
             Self::Server => hash(finding.server.as_deref()?),
-            Self::Table => hash(label("zookeeper_path")?),
-            Self::Replica => hash((label("zookeeper_path")?, label("replica")?)),
+            Self::Table => hash((ensemble, label("zookeeper_path")?)),
+            Self::Replica => hash((ensemble, label("zookeeper_path")?, label("replica")?)),
             Self::Member => {
                 let is_member = label("target").is_none_or(|target| target.contains(':'));
                 hash(finding.ensemble.as_deref().filter(|_| is_member)?)

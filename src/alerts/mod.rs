@@ -2,6 +2,7 @@
 
 mod engine;
 mod inhibit;
+mod namesakes;
 #[cfg(test)]
 mod tests;
 

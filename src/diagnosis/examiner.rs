@@ -130,9 +130,9 @@ impl<'e, 'a> Examiner<'e, 'a> {
             Context { view: self.view, history: self.history, subject, kind, thresholds: self.thresholds };
         let grade = check(&context).unwrap_or_else(|reason| Some(Grade::Unknown(reason)));
         if matches!(grade, Some(Grade::Fault(_) | Grade::Unknown(_))) {
-            self.unsettled.open.insert(identity(kind, subject.labels()));
+            self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
         } else if self.unsettled.unlisted_kinds.contains(&kind) {
-            self.unsettled.cleared.insert(identity(kind, subject.labels()));
+            self.unsettled.cleared.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
         }
         let Some(grade) = grade else { return };
         // One reason leaves many checks of a subject unknown, and is recorded once.

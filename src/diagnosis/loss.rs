@@ -118,7 +118,7 @@ pub fn broken_parts(context: &Context<'_>, table: &Table<'_>, replica: &Replica<
     };
     let within = context.threshold_duration();
     // Renaming a directory need not touch its time, so an old part that breaks shows as a rise only.
-    let trend = context.history.trend(Key::BrokenParts(table.path, replica.name));
+    let trend = context.history.trend(Key::BrokenParts(table.key(), replica.name));
     if broken.newest_seconds > within.as_secs()
         && trend.and_then(|trend| trend.rose_within(within)) != Some(true)
     {

@@ -10,6 +10,7 @@ mod ensembles;
 mod examiner;
 pub mod history;
 mod loss;
+mod namesakes;
 mod queues;
 mod replicas;
 mod servers;
@@ -149,7 +150,8 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// Whether an earlier fault with these labels is over, and not merely out of sight.
-    pub fn confirms_end_of(&self, kind: Kind, labels: &Labels, view: &View<'_>) -> bool {
+    pub fn confirms_end_of(&self, kind: Kind, labels: &Labels, ensemble: Option<&str>, view: &View<'_>) -> bool {
+        let Some(labels) = &namesakes::labels_to_look_up(labels, ensemble, view) else { return false };
         if self.unsettled.contains(kind, labels) {
             return false;
         }
@@ -164,7 +166,10 @@ impl<'a> Diagnosis<'a> {
                 label("ensemble").is_some() && view.snapshot.ensembles(view.setup).is_empty();
             return !discovering && (!no_ensemble_known || view.lists_every_table());
         };
-        match view.shards_of(database, name).iter().find(|table| table.path == path) {
+        let is_meant = |table: &&Table<'_>| {
+            table.path == path && label("ensemble").is_none_or(|ensemble| ensemble == table.ensemble)
+        };
+        match view.shards_of(database, name).iter().find(is_meant) {
             None => view.lists_every_table() || !view.setup.cluster.tables.allows(database, name),
             Some(table) => {
                 let is_listed = |name| table.replicas.iter().any(|replica| replica.name == name);

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::base::text::table_name;
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::model::collector::Scope;
+use crate::model::locks::TableLocks;
 use crate::model::view::{Table, View};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,40 +51,61 @@ pub struct TableId<'a> {
     /// Empty for a table that only its locks still tell of.
     pub database: &'a str,
     pub name: &'a str,
+    /// See `Table::has_namesake`.
+    pub has_namesake: bool,
 }
 
 impl<'a> TableId<'a> {
     pub fn of(table: &Table<'a>) -> Self {
-        Self { ensemble: table.ensemble, path: table.path, database: table.database, name: table.name }
+        let Table { ensemble, path, database, name, has_namesake, .. } = *table;
+        Self { ensemble, path, database, name, has_namesake }
+    }
+
+    pub fn of_locks(view: &View<'_>, ensemble: &'a str, locks: &'a TableLocks) -> Self {
+        let has_namesake = view.locks_have_namesake(ensemble, locks);
+        Self { ensemble, path: &locks.path, database: &locks.database, name: &locks.table, has_namesake }
+    }
+
+    pub fn labels(self) -> [(&'static str, &'a str); 4] {
+        let ensemble = ("ensemble", if self.has_namesake { self.ensemble } else { "" });
+        [("database", self.database), ("table", self.name), ("zookeeper_path", self.path), ensemble]
     }
 }
 
 impl<'a> Subject<'a> {
     /// Those that it lacks are empty.
-    pub fn labels(&self) -> [(&'static str, &'a str); 4] {
+    pub fn labels(&self) -> [(&'static str, &'a str); 5] {
+        self.labels_with(|table| table.has_namesake)
+    }
+
+    /// Its labels without and with a table's ensemble. An earlier alert may have either.
+    pub fn possible_labels(&self) -> [[(&'static str, &'a str); 5]; 2] {
+        [self.labels_with(|_| false), self.labels_with(|_| true)]
+    }
+
+    fn labels_with(&self, names_ensemble: fn(TableId<'a>) -> bool) -> [(&'static str, &'a str); 5] {
         const NONE: (&str, &str) = ("", "");
-        let of_table = |table: TableId<'a>, replica| {
-            [
-                ("database", table.database),
-                ("table", table.name),
-                ("zookeeper_path", table.path),
-                ("replica", replica),
-            ]
+        let of_table = |id: TableId<'a>, replica: &'a str| {
+            let [database, table, path, ensemble] =
+                TableId { has_namesake: names_ensemble(id), ..id }.labels();
+            [database, table, path, ensemble, ("replica", replica)]
         };
         match *self {
-            Self::Cluster => [NONE; 4],
-            Self::Server(name) => [("server", name), NONE, NONE, NONE],
-            Self::Ensemble(name) => [("ensemble", name), NONE, NONE, NONE],
-            Self::Store(name) => [("store", name), NONE, NONE, NONE],
-            Self::Target { name, .. } => [("target", name), NONE, NONE, NONE],
+            Self::Cluster => [NONE; 5],
+            Self::Server(name) => [("server", name), NONE, NONE, NONE, NONE],
+            Self::Ensemble(name) => [("ensemble", name), NONE, NONE, NONE, NONE],
+            Self::Store(name) => [("store", name), NONE, NONE, NONE, NONE],
+            Self::Target { name, .. } => [("target", name), NONE, NONE, NONE, NONE],
             Self::Table(table) => of_table(table, ""),
             Self::Replica { table, name, .. } => of_table(table, name),
-            Self::AllShards { database, table } => [("database", database), ("table", table), NONE, NONE],
+            Self::AllShards { database, table } => {
+                [("database", database), ("table", table), NONE, NONE, NONE]
+            }
             Self::Objects { store, database, table } => {
-                [("store", store), ("database", database), ("table", table), NONE]
+                [("store", store), ("database", database), ("table", table), NONE, NONE]
             }
             Self::DatabaseReplica { database, name, .. } => {
-                [("database", database), ("replica", name), NONE, NONE]
+                [("database", database), ("replica", name), NONE, NONE, NONE]
             }
         }
     }
@@ -153,6 +175,9 @@ impl fmt::Display for Subject<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let title = |table: TableId<'_>| match table.database {
             "" => format!("a table that no longer exists ({})", table.name),
+            database if table.has_namesake => {
+                format!("{} in ensemble {}", table_name(database, table.name), table.ensemble)
+            }
             database => table_name(database, table.name),
         };
         match *self {

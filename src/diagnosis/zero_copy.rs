@@ -36,8 +36,7 @@ pub fn examine<'a>(examiner: &mut Examiner<'_, 'a>) -> HashSet<&'a str> {
             let stale: Vec<&Lock> =
                 locks.suspects().filter(|lock| is_stale(view, history, scan, lock)).collect();
             stale_paths.extend(stale.iter().map(|lock| lock.path.as_str()));
-            let table =
-                TableId { ensemble, path: &locks.path, database: &locks.database, name: &locks.table };
+            let table = TableId::of_locks(view, ensemble, locks);
             examine_table(examiner, table, locks, &stale);
         }
     }
@@ -62,8 +61,8 @@ fn examine_table<'a>(
     locks: &'a TableLocks,
     stale: &[&Lock],
 ) {
-    let shard =
-        examiner.view.shards_of(table.database, table.name).iter().find(|shard| shard.path == table.path);
+    let shards = examiner.view.shards_of(table.database, table.name);
+    let shard = shards.iter().find(|shard| shard.key() == (table.ensemble, table.path));
     let replicas = shard.map(|shard| shard.replicas.as_slice()).unwrap_or_default();
     let mut names: BTreeSet<&str> = replicas.iter().map(|replica| replica.name).collect();
     names.extend(locks.listed.iter().map(|lock| lock.holder.as_str()));

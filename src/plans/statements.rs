@@ -65,8 +65,7 @@ fn repeats_a_loss(case: &Case<'_>, condition: &Condition<'_>) -> bool {
 fn unconfirmed_alerts(case: &Case<'_>) -> Vec<String> {
     let table = case.table;
     let is_ours = |finding: &Finding| {
-        finding.table_name() == Some((table.database, table.name))
-            && finding.labels.get("zookeeper_path").is_none_or(|path| path == table.path)
+        finding.table_name() == Some((table.database, table.name)) && finding.is_of_shard(table)
     };
     let unconfirmed =
         case.report.alerts.iter().filter(|alert| !alert.holds() && alert.state == State::Firing);

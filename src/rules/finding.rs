@@ -10,6 +10,7 @@ use super::rule::Rule;
 use crate::base::labels::{Labels, identity};
 use crate::config::Severity;
 use crate::model::cause::FaultCause;
+use crate::model::view::Table;
 
 #[derive(Clone, PartialEq)]
 pub struct Finding {
@@ -34,6 +35,12 @@ impl Finding {
     /// Sorts the most severe first.
     pub fn order(&self) -> impl Ord {
         (Reverse(self.severity), self.rule.name, &self.labels)
+    }
+
+    /// Of the shards with its table's name, whether it is about this one.
+    pub fn is_of_shard(&self, shard: &Table<'_>) -> bool {
+        let is_of_namesake = shard.has_namesake && self.ensemble.as_deref().is_some_and(|own| own != shard.ensemble);
+        self.labels.get("zookeeper_path").is_none_or(|path| path == shard.path && !is_of_namesake)
     }
 
     /// Its database and table.

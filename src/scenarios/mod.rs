@@ -6,6 +6,7 @@ mod divergence;
 mod incidents;
 mod layout;
 mod loss;
+mod namesakes;
 mod plans;
 mod queues;
 mod replicas;

@@ -28,7 +28,8 @@ impl<'a> Tables<'a> {
     ) -> &mut Table<'a> {
         let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
         if index == self.list.len() {
-            self.list.push(Table { ensemble, path, database, name, replicas: Vec::new(), znodes: None });
+            let replicas = Vec::new();
+            self.list.push(Table { ensemble, path, database, name, has_namesake: false, replicas, znodes: None });
         }
         &mut self.list[index]
     }
@@ -54,6 +55,10 @@ pub fn tables<'a>(setup: &Setup, snapshot: &'a Snapshot, servers: &[Server<'a>])
     tables.retain(watched);
     tables.iter_mut().for_each(|table| table.replicas.sort_by_key(|replica| replica.name));
     tables.sort_unstable_by_key(|table| (table.database, table.name, table.path, table.ensemble));
+    for alike in tables.chunk_by_mut(|a, b| (a.database, a.name, a.path) == (b.database, b.name, b.path)) {
+        let has_namesake = alike.len() > 1;
+        alike.iter_mut().for_each(|table| table.has_namesake = has_namesake);
+    }
     tables
 }
 

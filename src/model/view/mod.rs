@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use self::server::CLOCK_NOISE_SECONDS;
 pub use self::server::{Server, clock_lead};
-pub use self::table::{Replica, Table};
+pub use self::table::{Replica, Table, TableKey};
 use super::locks::TableLocks;
 use super::setup::Setup;
 use super::snapshot::Snapshot;
@@ -63,6 +63,17 @@ impl<'a> View<'a> {
     /// The latest lock scan of each ensemble, table by table.
     pub fn table_locks(&self) -> impl Iterator<Item = &'a TableLocks> + use<'a> {
         self.snapshot.locks.each_current().flat_map(|(_, _, scan)| &scan.tables)
+    }
+
+    /// Like `Table::has_namesake`, for what the scan of `ensemble` found.
+    pub fn locks_have_namesake(&self, ensemble: &str, locks: &TableLocks) -> bool {
+        if !locks.database.is_empty() {
+            let mut shards = self.shards_of(&locks.database, &locks.table).iter();
+            return shards.any(|shard| shard.path == locks.path && shard.ensemble != ensemble);
+        }
+        let others = self.snapshot.locks.0.iter().filter(|(other, _)| other.as_str() != ensemble);
+        let scans = others.filter_map(|(_, reading)| reading.remembered());
+        scans.flat_map(|scan| &scan.tables).any(|other| other.labels() == locks.labels())
     }
 
     /// Whether a table that is not here can be taken as gone.

@@ -8,11 +8,16 @@ use crate::model::settings::TableSettings;
 use crate::model::snapshot::Snapshot;
 use crate::model::znodes::{ReplicaZnodes, TableZnodes};
 
+/// A table's ensemble and path.
+pub type TableKey<'a> = (&'a str, &'a str);
+
 pub struct Table<'a> {
     pub ensemble: &'a str,
     pub path: &'a str,
     pub database: &'a str,
     pub name: &'a str,
+    /// A table in another ensemble has the same name and path, so only `ensemble` tells their labels apart.
+    pub has_namesake: bool,
     /// Sorted by name. Without `znodes`, there may be others.
     pub replicas: Vec<Replica<'a>>,
     pub znodes: Option<&'a TableZnodes>,
@@ -60,13 +65,18 @@ impl<'a> Table<'a> {
         text::explain_command(self.database, self.name)
     }
 
-    pub fn labels(&self) -> [(&'static str, &'a str); 3] {
-        [("database", self.database), ("table", self.name), ("zookeeper_path", self.path)]
+    pub fn key(&self) -> TableKey<'a> {
+        (self.ensemble, self.path)
     }
 
-    pub fn replica_labels(&self, replica: &'a str) -> [(&'static str, &'a str); 4] {
-        let [database, table, path] = self.labels();
-        [database, table, path, ("replica", replica)]
+    pub fn labels(&self) -> [(&'static str, &'a str); 4] {
+        let ensemble = ("ensemble", if self.has_namesake { self.ensemble } else { "" });
+        [("database", self.database), ("table", self.name), ("zookeeper_path", self.path), ensemble]
+    }
+
+    pub fn replica_labels(&self, replica: &'a str) -> [(&'static str, &'a str); 5] {
+        let [database, table, path, ensemble] = self.labels();
+        [database, table, path, ensemble, ("replica", replica)]
     }
 
     /// Every registered replica's znodes, if all of them are known. Replicas being dropped are left out.

@@ -32,6 +32,8 @@ Every series about a cluster has `clickhouse_cluster`. No part name or error tex
 | `replwatch_collector_*` | `collector`, `target` |
 | `replwatch_alert` | `alert`, `severity`, `state`, `inhibited_by`, and the alert's own |
 
+Tables with one name and path in different ensembles or chroots also have `ensemble`. No other table has it.
+
 A family that is broken down further adds `cause`, `kind`, `error`, `operation`, `reason` or `role`.
 
 ## Absent values
@@ -173,11 +175,17 @@ fn what_is_unknown_though_polls_succeed_is_counted() {
     assert_eq!(values(&text, "replwatch_unknown_conditions", "may_be_loading"), ["1"]);
 }
 
-/// One path in two ensembles gives two tables the same labels.
 #[test]
-fn no_series_is_written_twice() {
-    let text = after(Fixture::unread(""), |world| world.r2_uses_another_ensemble = true);
-    assert_eq!(values(&text, "clickhouse_table_log_limit_entries", ""), ["1000"]);
+fn one_path_in_two_ensembles_has_two_series_and_none_twice() {
+    let text = after(Fixture::unread(""), |world| {
+        world.r2_uses_another_ensemble = true;
+        (world.r2.state.replica_name, world.r2.znodes.name) = ("r1".into(), "r1".to_owned());
+        world.r2.refuse_writes();
+    });
+    assert_eq!(values(&text, "clickhouse_table_log_limit_entries", ""), ["1000", "1000"]);
+    assert_eq!(values(&text, "clickhouse_replica_readonly", "ensemble=\"default\""), ["0"]);
+    assert_eq!(values(&text, "clickhouse_replica_readonly", "ensemble=\"default@ch2:8123\""), ["1"]);
+    assert_eq!(values(&text, "clickhouse_zero_copy_locks", "ensemble=\"default\""), ["6"]);
     let mut seen = BTreeSet::new();
     for name in series(&text).map(|(name, _)| name).chain(text.lines().filter(|line| line.starts_with('#'))) {
         assert!(seen.insert(name), "twice: {name}");

@@ -1,8 +1,10 @@
 //! Series from the lock audit, for each zero-copy table.
 
 use super::Exposition;
+use crate::diagnosis::subject::TableId;
 use crate::model::cause::FaultCause;
 use crate::model::locks::{LockVerdict, TableLocks};
+use crate::model::view::View;
 
 pub fn write(out: &mut Exposition<'_>) {
     type Count = fn(&TableLocks) -> Option<u64>;
@@ -18,17 +20,16 @@ pub fn write(out: &mut Exposition<'_>) {
     ];
     for (name, help, count) in counts {
         out.gauge(&format!("clickhouse_zero_copy_{name}"), help, |cluster, series| {
-            cluster
-                .view
-                .table_locks()
-                .for_each(|table| series.add_known(&table.labels(), count(table).map(|count| count as f64)));
+            for (id, table) in scanned(&cluster.view) {
+                series.add_known(&id.labels(), count(table).map(|count| count as f64));
+            }
         });
     }
     out.gauge(
         "clickhouse_zero_copy_stale_locks",
         "Locks that have been suspect for the grace period, by cause.",
         |cluster, series| {
-            for table in cluster.view.table_locks() {
+            for (id, table) in scanned(&cluster.view) {
                 let stale = || {
                     table.suspects().filter(|lock| cluster.diagnosis.lock_verdict(lock) == LockVerdict::Stale)
                 };
@@ -38,9 +39,17 @@ pub fn write(out: &mut Exposition<'_>) {
                 };
                 for &cause in causes {
                     let locks = stale().filter(|lock| lock.cause == Some(cause)).count();
-                    series.add(&[&table.labels()[..], &[("cause", cause.into())]].concat(), locks as f64);
+                    series.add(&[&id.labels()[..], &[("cause", cause.into())]].concat(), locks as f64);
                 }
             }
         },
     );
+}
+
+fn scanned<'a>(view: &View<'a>) -> Vec<(TableId<'a>, &'a TableLocks)> {
+    let mut tables = Vec::new();
+    for (ensemble, _, scan) in view.snapshot.locks.each_current() {
+        tables.extend(scan.tables.iter().map(|locks| (TableId::of_locks(view, ensemble, locks), locks)));
+    }
+    tables
 }

@@ -87,8 +87,8 @@ fn places<'a>(view: &View<'a>, subject: Subject<'a>) -> Vec<Place<'a>> {
     match subject {
         Subject::Table(table) => vec![Place::Table(table.ensemble, table.path, "")],
         Subject::Replica { table, name, .. } => {
-            let own =
-                view.shards_of(table.database, table.name).iter().filter(|shard| shard.path == table.path);
+            let alike = view.shards_of(table.database, table.name).iter();
+            let own = alike.filter(|shard| shard.key() == (table.ensemble, table.path));
             own.map(|shard| place_in(shard, name)).collect()
         }
         Subject::AllShards { database, table } => shards(database, table).collect(),
@@ -110,7 +110,7 @@ fn places_of_finding<'a>(view: &View<'a>, finding: &'a Finding) -> Vec<Place<'a>
     let label = |name| finding.labels.get(name);
     let shards =
         finding.table_name().into_iter().flat_map(|(database, table)| view.shards_of(database, table));
-    let own = shards.filter(|shard| label("zookeeper_path").is_none_or(|path| path == shard.path));
+    let own = shards.filter(|shard| finding.is_of_shard(shard));
     own.map(|shard| place_in(shard, label("replica").unwrap_or_default()))
         .chain(label("store").map(Place::Store))
         .collect()
