@@ -9,6 +9,7 @@ route:
   repeat_interval: 4h
   routes:
     # A dead daemon looks like a recovery. This alert always fires; page when it stops arriving.
+    # Give each cluster a route and a switch of its own, by matching clickhouse_cluster too.
     - matchers: ['alertname="ReplwatchHeartbeat"']
       receiver: dead-mans-switch
       group_wait: 0s

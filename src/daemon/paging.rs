@@ -7,11 +7,11 @@ use tokio::sync::watch::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 use crate::alerts::Alert;
-use crate::base::clock::Moment;
+use crate::base::clock::{Moment, Now};
 use crate::base::failure::Failure;
 use crate::base::mutex::lock;
 use crate::config::{Alertmanager, Config};
-use crate::outputs::alertmanager::{Client, Outbox};
+use crate::outputs::alertmanager::{Client, Outbox, Round};
 use crate::outputs::state::DaemonState;
 use crate::rules::finding::Finding;
 
@@ -30,7 +30,7 @@ pub struct Paging {
 }
 
 impl Paging {
-    /// An Alertmanager whose settings are the same keeps its task, and with it the resolutions still to repeat.
+    /// An Alertmanager whose settings are the same keeps its task, and with it what it knows of each page.
     pub fn configure(&mut self, config: &Config, published: &Sender<Arc<DaemonState>>) {
         let wanted = &config.alerts.alertmanagers;
         let before = self.tasks.len();
@@ -69,36 +69,26 @@ async fn page(
         Ok(client) => client,
         Err(error) => return tracing::error!(%error, "cannot set up a client for an Alertmanager"),
     };
-    let (mut outbox, mut has_adopted, mut adopted_at) = (Outbox::default(), false, None);
+    let mut outbox = Outbox::new(fastrand::u32(..));
     loop {
         // The state is not held over a request: it includes the rendered metrics.
-        let (config, mut alerts) = {
-            let state = published.borrow_and_update();
-            (
-                state.config.clone(),
-                state
-                    .clusters
-                    .iter()
-                    .flat_map(|cluster| cluster.monitor.alerts.iter().cloned())
-                    .collect::<Vec<_>>(),
-            )
-        };
-        if !has_adopted && let Ok(active) = client.active_alerts().await {
-            let adopted: Vec<_> = active.iter().filter_map(|alert| alert.adopted(&config)).collect();
-            let is_watched = |finding: &Finding| {
-                config.clusters.iter().any(|cluster| {
-                    Some(cluster.name.as_str()) == finding.labels.get(crate::base::labels::CLUSTER)
-                })
+        let (config, alerts) = latest(&mut published);
+        let mut adopted_at = None;
+        if outbox.is_due(&config, &alerts, Now::read()) {
+            let result = match client.active_alerts_if_listed().await {
+                Ok(held) => {
+                    // The read may have been slow.
+                    let ((config, alerts), now) = (latest(&mut published), Now::read());
+                    let Round { push, adopted } =
+                        outbox.plan(&config, &alerts, held.as_deref(), client.clock_ahead_millis(), now);
+                    if !adopted.is_empty() {
+                        lock(&reports).adopted.extend(adopted);
+                        adopted_at = Some(Moment::now());
+                    }
+                    client.push(&push).await.inspect(|()| outbox.delivered(now))
+                }
+                Err(error) => Err(error),
             };
-            // They are pushed once as they are, so that the first to be found over is sent as resolved.
-            let ours = adopted.iter().filter(|(finding, _)| is_watched(finding));
-            alerts.extend(
-                ours.map(|(finding, starts_at)| Arc::new(Alert::adopted(finding.clone(), *starts_at))),
-            );
-            lock(&reports).adopted.extend(adopted);
-            (has_adopted, adopted_at) = (true, Some(Moment::now()));
-        }
-        if let Some(result) = outbox.push(&client, &config, &alerts).await {
             let (alertmanager, was_up) =
                 (&client.label, lock(&reports).up.insert(client.label.clone(), result.is_ok()));
             match result {
@@ -110,10 +100,16 @@ async fn page(
             }
         }
         // A state from before the hand-over lacks the adopted alerts, and pushing it would resolve them.
-        if let Some(at) = adopted_at.take() {
+        if let Some(at) = adopted_at {
             let _ = published.wait_for(|state| state.evaluated.moment > at).await;
         } else {
             let _ = tokio::time::timeout(config.alerts.resend_interval / 4, published.changed()).await;
         }
     }
+}
+
+fn latest(published: &mut Receiver<Arc<DaemonState>>) -> (Arc<Config>, Vec<Arc<Alert>>) {
+    let state = published.borrow_and_update();
+    let alerts = state.clusters.iter().flat_map(|cluster| cluster.monitor.alerts.iter().cloned()).collect();
+    (state.config.clone(), alerts)
 }

@@ -10,6 +10,7 @@ use crate::config::{Alertmanager, Config, Endpoint};
 use crate::outputs::alertmanager::Client;
 
 const CHECK: &str = "alertmanager";
+const NOTABLE_SKEW_MILLIS: i64 = 30_000;
 
 pub async fn examine_alertmanagers(config: &Config) -> Vec<Check> {
     if config.alerts.alertmanagers.is_empty() {
@@ -33,6 +34,15 @@ async fn examine(alertmanager: &Alertmanager, timeout: Duration) -> Check {
         Err(failure) => return failed(&Endpoint::from_url(alertmanager.url.clone()).label(), failure),
     };
     match client.active_alerts().await {
+        Ok(_) if client.clock_ahead_millis().abs() > NOTABLE_SKEW_MILLIS => {
+            let seconds = client.clock_ahead_millis() / 1000;
+            let side = if seconds > 0 { "ahead of" } else { "behind" };
+            let detail = format!(
+                "answers, with a clock {} s {side} this host's; alerts are sent by its clock",
+                seconds.abs()
+            );
+            Check::new(Status::Note, &client.label, CHECK, detail).with_fix("run NTP on both hosts")
+        }
         Ok(_) => Check::new(Status::Ok, &client.label, CHECK, "answers; no alert was sent"),
         Err(failure) => failed(&client.label, failure),
     }

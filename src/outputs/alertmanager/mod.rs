@@ -1,0 +1,12 @@
+//! Pushes firing alerts to one Alertmanager, which an earlier process or a twin daemon may have pushed to as well.
+
+mod client;
+mod outbox;
+#[cfg(test)]
+mod tests;
+mod wire;
+mod witnesses;
+
+pub use self::client::Client;
+pub use self::outbox::{Outbox, Round};
+pub use self::wire::WireAlert;

@@ -1,0 +1,298 @@
+//! Decides what to tell one Alertmanager. It does no I/O and reads no clock.
+//!
+//! The latest push wins, whoever sent it. So a daemon reads before it pushes, ends only a page whose fault it saw end
+//! and no twin still sees, and brings a page back only for a fault that it sees.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::wire::WireAlert;
+use super::witnesses::Witnesses;
+use crate::alerts::{Alert, State};
+use crate::base::clock::{Moment, Now};
+use crate::base::labels::CLUSTER;
+use crate::config::{Config, Severity};
+use crate::rules::finding::Finding;
+
+/// In resend intervals: how long a firing alert outlives its last push.
+const LIFETIME: u32 = 4;
+/// How long a daemon counts as seeing a fault after it last said so.
+const WITNESS_LIFETIME: u32 = 2;
+/// How long having seen a fault end entitles a daemon to resolve its alert.
+const END_LIFETIME: u32 = 5;
+
+/// What this daemon knows of a page's fault.
+#[derive(Clone, Copy, PartialEq)]
+enum Knowledge {
+    /// It holds, and nothing explains it.
+    Firing,
+    /// It is in sight, but explained by another or in its quiet spell.
+    Watched,
+    Unknown,
+    Ended,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Delivery {
+    /// Alertmanager never had it, or has lost it.
+    Owed,
+    Active,
+    Resolved,
+}
+
+/// An alert that has fired. It stays a page until its fault ends, even if it comes to be inhibited.
+struct Page {
+    alert: Arc<Alert>,
+    knowledge: Knowledge,
+    delivery: Delivery,
+    ended_at: Option<Moment>,
+    has_sent_resolution: bool,
+}
+
+/// An alert's id, and its severity, which is a label.
+type Key = (u64, Severity);
+type AlertsById<'a> = HashMap<u64, &'a Arc<Alert>>;
+
+pub struct Round {
+    /// To send in this order.
+    pub push: Vec<WireAlert>,
+    /// Findings and their starts, for `Monitor::adopt`. One that the next call's alerts lack counts as ended.
+    pub adopted: Vec<(Finding, i64)>,
+}
+
+pub struct Outbox {
+    daemon: u32,
+    pages: BTreeMap<Key, Page>,
+    /// By cluster. A later start shows that Alertmanager has lost its alerts meanwhile.
+    heartbeat_starts: HashMap<String, i64>,
+    has_read: bool,
+    delivered_at: Option<Moment>,
+}
+
+/// One round's times, by Alertmanager's clock.
+#[derive(Clone, Copy)]
+struct Times {
+    clock_ahead: i64,
+    now: i64,
+    witness_expires: i64,
+    alert_expires: i64,
+}
+
+impl Outbox {
+    /// `daemon` tells this process from its twins and its predecessors.
+    pub fn new(daemon: u32) -> Self {
+        let (pages, heartbeat_starts) = Default::default();
+        Self { daemon, pages, heartbeat_starts, has_read: false, delivered_at: None }
+    }
+
+    /// Whether anything has changed, the last round failed, or a resend is due.
+    pub fn is_due(&self, config: &Config, alerts: &[Arc<Alert>], now: Now) -> bool {
+        let current = by_id(alerts.iter());
+        self.delivered_at.is_none_or(|at| now.moment.since(at) >= config.alerts.resend_interval)
+            || alerts
+                .iter()
+                .any(|alert| fires(alert, config) && !self.pages.contains_key(&key(&alert.finding)))
+            || self.pages.iter().any(|(key, page)| knowledge(*key, &current, config) != page.knowledge)
+    }
+
+    /// `held` is what Alertmanager lists as active just now, or `None` if it takes alerts and does not list them.
+    /// Its clock is `clock_ahead_millis` ahead of `now`.
+    pub fn plan(
+        &mut self,
+        config: &Config,
+        alerts: &[Arc<Alert>],
+        held: Option<&[WireAlert]>,
+        clock_ahead_millis: i64,
+        now: Now,
+    ) -> Round {
+        let times = Times::new(config, clock_ahead_millis, now);
+        let adopted = held.map(|held| self.adopt(config, alerts, held, times)).unwrap_or_default();
+        self.follow(config, alerts, &adopted, now.moment);
+        self.delivered_at = None;
+
+        let listed: HashMap<_, _> = held.into_iter().flatten().map(|alert| (alert.labels(), alert)).collect();
+        let mut heartbeats = Vec::new();
+        for cluster in &config.clusters {
+            let heartbeat = WireAlert::heartbeat(&cluster.name, config);
+            let start = listed.get(heartbeat.labels()).map(|held| held.starts_at_unix_millis());
+            if held.is_some() {
+                self.notice_loss(&cluster.name, start, times);
+            }
+            heartbeats.push(heartbeat.lasting(start.unwrap_or(times.now), times.alert_expires));
+        }
+
+        let mut push = Vec::new();
+        self.pages.retain(|_, page| {
+            let own = WireAlert::of(&page.alert.finding, config);
+            let copy = listed.get(own.labels()).copied();
+            if let Some(copy) = copy {
+                // A twin has seen the fault come back, so the end that this daemon saw is out of date.
+                let was_over = page.knowledge == Knowledge::Ended && page.delivery == Delivery::Resolved;
+                if was_over && !Witnesses::of(copy, times.now).is_empty() {
+                    return false;
+                }
+                page.delivery = Delivery::Active;
+            } else if held.is_some() && page.delivery == Delivery::Active {
+                page.delivery = Delivery::Resolved;
+            }
+            push.extend(page.message(own, copy, self.daemon, times));
+            true
+        });
+        // Last, so that a heartbeat vouches for all that came before it.
+        push.extend(heartbeats);
+        Round {
+            push,
+            adopted: adopted
+                .iter()
+                .map(|alert| (alert.finding.clone(), alert.starts_at_unix_millis))
+                .collect(),
+        }
+    }
+
+    /// Alertmanager has taken all of the latest round.
+    pub fn delivered(&mut self, now: Now) {
+        self.delivered_at = Some(now.moment);
+        for page in self.pages.values_mut() {
+            match (page.knowledge, page.delivery) {
+                (Knowledge::Ended, _) if page.has_sent_resolution => page.delivery = Delivery::Resolved,
+                (Knowledge::Ended, _) => {}
+                (Knowledge::Firing, _) | (_, Delivery::Owed) => page.delivery = Delivery::Active,
+                _ => {}
+            }
+        }
+    }
+
+    /// At first, all that daemons like this one have pushed. Later, the pages whose faults no daemon can see and this
+    /// one has no alert for: otherwise a blind twin would keep them firing.
+    fn adopt(
+        &mut self,
+        config: &Config,
+        alerts: &[Arc<Alert>],
+        held: &[WireAlert],
+        times: Times,
+    ) -> Vec<Arc<Alert>> {
+        let is_first = !std::mem::replace(&mut self.has_read, true);
+        let current = by_id(alerts.iter());
+        let adopt = |alert: &WireAlert| {
+            let finding = alert.finding(config)?;
+            let cluster = finding.labels.get(CLUSTER)?;
+            let is_wanted = config.clusters.iter().any(|watched| watched.name == cluster)
+                && finding.severity >= config.alerts.min_severity
+                && !self.pages.contains_key(&key(&finding))
+                && (is_first || !current.contains_key(&finding.id()));
+            let starts_at = alert.starts_at_unix_millis().saturating_sub(times.clock_ahead);
+            is_wanted.then(|| Arc::new(Alert::adopted(finding, starts_at)))
+        };
+        held.iter()
+            .filter(|alert| is_first || Witnesses::of(alert, times.now).is_empty())
+            .filter_map(adopt)
+            .collect()
+    }
+
+    /// Brings the pages up to date with this daemon's alerts.
+    fn follow(&mut self, config: &Config, alerts: &[Arc<Alert>], adopted: &[Arc<Alert>], now: Moment) {
+        for alert in adopted.iter().chain(alerts).filter(|alert| fires(alert, config)) {
+            let key = key(&alert.finding);
+            let delivery = self.pages.get(&key).map_or(Delivery::Owed, |page| page.delivery);
+            let (alert, knowledge) = (alert.clone(), Knowledge::Unknown);
+            self.pages
+                .insert(key, Page { alert, knowledge, delivery, ended_at: None, has_sent_resolution: false });
+        }
+        let current = by_id(adopted.iter().chain(alerts));
+        self.pages.retain(|key, page| {
+            page.knowledge = knowledge(*key, &current, config);
+            if page.knowledge == Knowledge::Ended {
+                now.since(*page.ended_at.get_or_insert(now)) < config.alerts.resend_interval * END_LIFETIME
+            } else {
+                // A fault that has come back has yet to earn its page.
+                page.ended_at.is_none()
+            }
+        });
+    }
+
+    /// After a restart of Alertmanager, or a silence in which all expired, a missing alert was not resolved by a twin.
+    fn notice_loss(&mut self, cluster: &str, heartbeat_start: Option<i64>, times: Times) {
+        let known = self.heartbeat_starts.insert(cluster.to_owned(), heartbeat_start.unwrap_or(times.now));
+        if heartbeat_start.is_some_and(|start| known.is_none_or(|known| start <= known)) {
+            return;
+        }
+        for page in self.pages.values_mut() {
+            if page.delivery == Delivery::Active && page.alert.finding.labels.get(CLUSTER) == Some(cluster) {
+                page.delivery = Delivery::Owed;
+            }
+        }
+    }
+}
+
+impl Page {
+    /// `own` is the alert in this daemon's words, and `held` as Alertmanager lists it.
+    fn message(
+        &mut self,
+        own: WireAlert,
+        held: Option<&WireAlert>,
+        daemon: u32,
+        times: Times,
+    ) -> Option<WireAlert> {
+        let own_start = self.alert.starts_at_unix_millis.saturating_add(times.clock_ahead);
+        let start = held.map_or(own_start, WireAlert::starts_at_unix_millis).min(times.now);
+        let mut witnesses = held.map(|held| Witnesses::of(held, times.now)).unwrap_or_default();
+        let was_witness = witnesses.remove(daemon);
+        let alert = match (self.knowledge, self.delivery) {
+            (Knowledge::Ended, Delivery::Active) if witnesses.is_empty() => {
+                self.has_sent_resolution = true;
+                return Some(witnesses.written_on(own).lasting(start, times.now));
+            }
+            // The last to see it resolves it.
+            (Knowledge::Ended, _) => {
+                self.has_sent_resolution = false;
+                held.filter(|_| was_witness)?.clone()
+            }
+            (Knowledge::Watched | Knowledge::Unknown, Delivery::Resolved) => return None,
+            // A twin's summary may be newer.
+            (Knowledge::Unknown, _) => held.cloned().unwrap_or(own),
+            (Knowledge::Firing | Knowledge::Watched, _) => {
+                witnesses.add(daemon, times.witness_expires);
+                own
+            }
+        };
+        Some(witnesses.written_on(alert).lasting(start, times.alert_expires))
+    }
+}
+
+impl Times {
+    fn new(config: &Config, clock_ahead: i64, now: Now) -> Self {
+        let now = now.unix_millis.saturating_add(clock_ahead);
+        let after = |periods: u32| {
+            now.saturating_add((config.alerts.resend_interval * periods).as_millis().try_into().unwrap_or(0))
+        };
+        Self { clock_ahead, now, witness_expires: after(WITNESS_LIFETIME), alert_expires: after(LIFETIME) }
+    }
+}
+
+fn key(finding: &Finding) -> Key {
+    (finding.id(), finding.severity)
+}
+
+/// Of two with one id, the later.
+fn by_id<'a>(alerts: impl Iterator<Item = &'a Arc<Alert>>) -> AlertsById<'a> {
+    alerts.map(|alert| (alert.finding.id(), alert)).collect()
+}
+
+fn fires(alert: &Alert, config: &Config) -> bool {
+    alert.state == State::Firing && alert.finding.severity >= config.alerts.min_severity
+}
+
+fn knowledge((id, severity): Key, current: &AlertsById<'_>, config: &Config) -> Knowledge {
+    match current.get(&id).filter(|_| severity >= config.alerts.min_severity) {
+        None => Knowledge::Ended,
+        // The page of its new severity takes over.
+        Some(alert) if fires(alert, config) && alert.finding.severity > severity => Knowledge::Ended,
+        Some(alert) if alert.out_of_sight => Knowledge::Unknown,
+        Some(alert)
+            if alert.state == State::Firing && alert.holds() && alert.finding.severity == severity =>
+        {
+            Knowledge::Firing
+        }
+        Some(_) => Knowledge::Watched,
+    }
+}
