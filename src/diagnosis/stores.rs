@@ -9,8 +9,10 @@ use super::subject::Subject;
 use crate::base::text::{bytes, count, span, table_name};
 use crate::config::StoreKind;
 use crate::model::cause::{FaultCause, UnknownReason};
+use crate::model::lead::Lead;
 use crate::model::objects::{MissingPart, Orphans};
 use crate::model::settings::TableSettings;
+use crate::model::snapshot::Snapshot;
 use crate::model::store::{Probe, Reached, public_cause};
 
 /// Separate failures among the recent probes. One outage, however long, only makes the store unavailable.
@@ -52,6 +54,34 @@ pub fn examine(examiner: &mut Examiner<'_, '_>) {
             objects_missing(parts)
         });
     }
+    for store in stores.iter().filter(|store| matches!(store.kind, StoreKind::S3(_))) {
+        let store = store.name.as_str();
+        for (database, table) in tables_being_searched(snapshot, store) {
+            let is_damaged = missing
+                .iter()
+                .any(|part| part.store == store && part.database == database && part.table == table);
+            if !is_damaged {
+                let subject = Subject::Objects { store, database, table };
+                examiner.check(Kind::ObjectsMissing, subject, |_| Err(UnknownReason::NotScanned));
+            }
+        }
+    }
+}
+
+/// Tables that have missed objects. That a sample finds none clears them only once it has been through every part.
+fn tables_being_searched<'a>(snapshot: &'a Snapshot, store: &str) -> BTreeSet<(&'a str, &'a str)> {
+    let sample = snapshot.object_sample.remembered(store);
+    let unfinished = sample.into_iter().flat_map(|sample| &sample.being_searched);
+    let mut tables: BTreeSet<_> = unfinished.map(|name| (name.0.as_str(), name.1.as_str())).collect();
+    for lead in &snapshot.leads {
+        let Lead::Objects { store: named, database, table } = lead else { continue };
+        let is_searched =
+            sample.is_some_and(|sample| sample.searched.contains(&(database.clone(), table.clone())));
+        if named == store && !is_searched {
+            tables.insert((database.as_str(), table.as_str()));
+        }
+    }
+    tables
 }
 
 fn unavailable(context: &Context<'_>, store: &str) -> Outcome {

@@ -1,11 +1,15 @@
 //! What the audits of the objects behind active parts found.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
+
+/// Database and table.
+pub type TableName = (String, String);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Expected {
@@ -56,6 +60,12 @@ pub struct Sample {
     pub missing: Vec<MissingPart>,
     /// The data scan whose findings this sample has taken over.
     pub follows_scan: Option<Moment>,
+    /// Tables that have missed objects, and whose every active part has been examined since, on every server.
+    pub searched: BTreeSet<TableName>,
+    /// Those of which that is not true yet.
+    pub being_searched: BTreeSet<TableName>,
+    /// How many samples so far have left a part of a search to the next.
+    pub searches_cut_short: u64,
     pub gap: Option<Failure>,
 }
 

@@ -1,11 +1,12 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::agreement::assert_no_output_is_healthy;
-use super::{POLLS, alert, described};
+use super::{POLLS, alert, described, has_ended};
 use crate::base::failure::{Cause, Failure};
 use crate::base::labels::Pairs;
 use crate::fixture::Fixture;
+use crate::model::lead::Lead;
 use crate::model::objects::{Coverage, Expected, MissingPart, Sample};
 use crate::model::settings::RemoteSettings;
 use crate::model::store::{Probe, Reached, Versioning};
@@ -47,10 +48,8 @@ fn sample(checked: usize, unmatched: usize) -> Sample {
     }
 }
 
-#[test]
-fn a_fault_of_a_store_concerns_the_tables_on_it() {
-    let refused = Failure::new(Cause::Denied, "access denied");
-    let missing = MissingPart {
+fn missing_part() -> MissingPart {
+    MissingPart {
         store: "s3".to_owned(),
         server: "ch1:8123".to_owned(),
         database: "d".to_owned(),
@@ -61,7 +60,12 @@ fn a_fault_of_a_store_concerns_the_tables_on_it() {
         restorable: None,
         example: Expected { key: "data/abc".to_owned(), size: 1 },
         id: 1,
-    };
+    }
+}
+
+#[test]
+fn a_fault_of_a_store_concerns_the_tables_on_it() {
+    let refused = Failure::new(Cause::Denied, "access denied");
     let refuses_writes = Reached::S3 { versioning: Versioning::Enabled, write: Some(Err(refused.clone())) };
     let faults = [
         (alert("ClickHouseObjectStoreUnavailable", S3), Err(refused), Vec::new()),
@@ -69,7 +73,7 @@ fn a_fault_of_a_store_concerns_the_tables_on_it() {
         (
             alert("ClickHouseObjectsMissing", &[("store", "s3"), ("database", "d"), ("table", "t")]),
             Ok(versioned()),
-            vec![missing],
+            vec![missing_part()],
         ),
     ];
     for (alert, probe, missing) in faults {
@@ -100,4 +104,22 @@ fn an_empty_prefix_pages_only_if_a_disk_is_left_unchecked() {
     let unused = with_stores(Ok(versioned()), [sample(2, 0), sample(0, 2)]);
     assert_eq!(described(&unused), [""; 0]);
     assert!(Overview::of(&unused.report()).notes[0].message.contains("store cold matches no object"));
+}
+
+#[test]
+fn missing_objects_end_only_once_their_table_has_been_searched() {
+    let with = |first: Sample| with_stores(Ok(versioned()), [first, sample(2, 0)]);
+    let finding = alert("ClickHouseObjectsMissing", &[("store", "s3"), ("database", "d"), ("table", "t")])
+        .expect_in(&with(Sample { missing: vec![missing_part()], ..sample(2, 0) }));
+    let table = || BTreeSet::from([("d".to_owned(), "t".to_owned())]);
+    assert!(!has_ended(&finding, &with(Sample { being_searched: table(), ..sample(2, 0) })));
+
+    let restarted = |first: Sample| {
+        let mut fixture = with(first);
+        let [store, database, table] = ["s3", "d", "t"].map(str::to_owned);
+        fixture.snapshot.leads.insert(Lead::Objects { store, database, table });
+        fixture
+    };
+    assert!(!has_ended(&finding, &restarted(sample(2, 0))), "a sample from before the lead ends it");
+    assert!(has_ended(&finding, &restarted(Sample { searched: table(), ..sample(2, 0) })));
 }

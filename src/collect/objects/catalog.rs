@@ -11,7 +11,7 @@ use crate::base::hash::hash;
 use crate::base::row::{flag, number};
 use crate::base::text::literals;
 use crate::collect::watch::Connection;
-use crate::model::objects::Expected;
+use crate::model::objects::{Expected, TableName};
 
 /// `multiSearchAny` takes no more.
 const MAX_FILTERED_PARTS: usize = 255;
@@ -125,6 +125,21 @@ impl<'a> Catalog<'a> {
             Ok(())
         };
         self.server.client.scan(&sql, visit).await
+    }
+
+    /// Their parts are in no listing, and are not gone.
+    pub async fn detached_tables(&self) -> Result<BTreeSet<TableName>, Failure> {
+        #[derive(Deserialize)]
+        struct Row {
+            database: String,
+            table: String,
+        }
+        if !self.server.info.schema.has_table("detached_tables") {
+            return Ok(BTreeSet::new());
+        }
+        let rows: Vec<Row> =
+            self.server.client.rows("SELECT database, table FROM system.detached_tables").await?;
+        Ok(rows.into_iter().map(|row| (row.database, row.table)).collect())
     }
 
     pub async fn references(

@@ -9,6 +9,7 @@ mod disk_match;
 mod object_index;
 mod sample;
 mod scan;
+mod search;
 
 pub use self::sample::ObjectSample;
 pub use self::scan::DataScan;

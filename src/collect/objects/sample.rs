@@ -1,5 +1,6 @@
 //! Looks up a bounded sample of the objects behind active parts: the newest parts, the next few in rotation,
 //! and those found damaged before, so that an alert ends only when its part is repaired or gone.
+//! Each sample also takes the `search` of damaged tables a step further.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
@@ -7,13 +8,15 @@ use std::time::Duration;
 use super::catalog::{Catalog, Part};
 use super::confirm::{Damage, Suspects};
 use super::disk_match::DiskMatch;
+use super::search::{self, Search};
 use super::{Audit, can_begin, s3_named};
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
+use crate::base::hash::hash;
 use crate::collect::collector::{Collector, PACED};
 use crate::collect::watch::{Connection, Poll};
 use crate::model::collector::CollectorId;
-use crate::model::objects::{Expected, MissingPart, Sample};
+use crate::model::objects::{Expected, MissingPart, Sample, TableName};
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 
@@ -30,6 +33,7 @@ const WITNESSES: i32 = 50;
 #[derive(Default)]
 pub struct ObjectSample {
     servers: HashMap<String, Progress>,
+    searches_cut_short: u64,
 }
 
 /// Kept until the server restarts, when its disks may point elsewhere.
@@ -37,6 +41,8 @@ struct Progress {
     started_unix: i64,
     cursor: u64,
     proven: BTreeSet<String>,
+    /// The parts that the search has gone through.
+    examined: HashSet<u64>,
 }
 
 impl Collector for ObjectSample {
@@ -46,6 +52,15 @@ impl Collector for ObjectSample {
 
     fn period(setup: &Setup, store: &str) -> Option<Duration> {
         s3_named(setup, store).map(|_| setup.cluster.zero_copy.interval)
+    }
+
+    /// A search begins as soon as an alert is adopted, and goes on without waiting for the period.
+    fn trigger(snapshot: &Snapshot, store: &str) -> u64 {
+        let leads = search::leads(snapshot, store);
+        let servers_up = if leads.is_empty() { 0 } else { snapshot.server.each_current().count() };
+        let cut_short =
+            snapshot.object_sample.remembered(store).map_or(0, |sample| sample.searches_cut_short);
+        hash((leads, servers_up, cut_short))
     }
 
     fn is_costly(snapshot: &Snapshot, store: &str) -> bool {
@@ -67,10 +82,16 @@ impl Collector for ObjectSample {
         let witnesses: Vec<String> = witnesses.into_iter().map(|object| object.key).collect();
         let (mut sample, mut read) =
             (Sample { follows_scan, prefix_is_empty: witnesses.is_empty(), ..Sample::default() }, Vec::new());
+        sample.searched = search::tables_to_search(&poll.watch.snapshot(), poll.target, &earlier);
         let mut before = std::mem::take(&mut self.servers);
         for server in &audit.servers {
             let started_unix = server.info.started_unix;
-            let fresh = || Progress { started_unix, cursor: fastrand::u64(..), proven: BTreeSet::new() };
+            let fresh = || Progress {
+                started_unix,
+                cursor: fastrand::u64(..),
+                proven: BTreeSet::new(),
+                examined: HashSet::new(),
+            };
             let progress =
                 before.remove(&server.name).filter(|earlier_run| earlier_run.started_unix == started_unix);
             let progress = self.servers.entry(server.name.clone()).or_insert(progress.unwrap_or_else(fresh));
@@ -92,6 +113,18 @@ impl Collector for ObjectSample {
                 .into_iter()
                 .filter(|finding| !read.contains(&finding.server) && is_watched(&finding.server)),
         );
+        // Where no disk is matched, a wiped bucket looks like another disk's, and clears nothing.
+        let matches_no_disk = sample.coverage.checked == 0 && sample.coverage.unmatched > 0;
+        if matches_no_disk {
+            self.servers.values_mut().for_each(|progress| progress.examined.clear());
+        } else {
+            self.searches_cut_short += sample.searches_cut_short.min(1);
+        }
+        sample.searches_cut_short = self.searches_cut_short;
+        if matches_no_disk || snapshot.servers().any(|server| read.iter().all(|name| name != server.name())) {
+            sample.being_searched.append(&mut sample.searched);
+        }
+        sample.searched = &sample.searched - &sample.being_searched;
         sample.gap = sample.gap.take().or(sample.coverage.gap(audit.is_only_bucket()));
         Ok(sample)
     }
@@ -110,7 +143,7 @@ fn earlier_findings(snapshot: &Snapshot, store: &str) -> (Vec<MissingPart>, Opti
     )
 }
 
-/// Changes `sample` only if it succeeds.
+/// Changes `sample` only if it succeeds. Until every server is read, `sample.searched` has all the tables to search.
 async fn sample_server(
     audit: &Audit<'_>,
     server: &Connection,
@@ -120,8 +153,20 @@ async fn sample_server(
     sample: &mut Sample,
 ) -> Result<(), Failure> {
     let catalog = Catalog::read(server).await?;
-    let (parts, mut due) = choose_parts(audit, &catalog, earlier, &mut progress.cursor).await?;
+    let mut detached = BTreeSet::<TableName>::new();
+    if !sample.searched.is_empty() {
+        detached = &catalog.detached_tables().await? & &sample.searched;
+    }
+    let (out_of_sight, earlier): (Vec<_>, Vec<_>) = earlier
+        .into_iter()
+        .partition(|finding| detached.contains(&(finding.database.clone(), finding.table.clone())));
+    let mut search = Search::new(&sample.searched, &progress.examined);
+    let (mut parts, mut due) =
+        choose_parts(audit, &catalog, earlier, &mut progress.cursor, &mut search).await?;
+    let picked: HashSet<u64> = parts.iter().map(Part::id).collect();
+    parts.extend(search.chosen.iter().cloned());
     let mut missing = due.split_off(due.len().min(RECHECKED_PARTS));
+    missing.extend(out_of_sight);
 
     let mut disk_match = DiskMatch::new(audit, &catalog, witnesses.is_empty());
     disk_match.proven.clone_from(&progress.proven);
@@ -150,7 +195,10 @@ async fn sample_server(
                 continue;
             }
             // Something was repaired. The part is cleared only if all of it was.
-        } else {
+        } else if !search.takes_whole(id, objects.len()) {
+            if !picked.contains(&id) {
+                continue;
+            }
             fastrand::shuffle(&mut objects);
             objects.truncate(OBJECTS_PER_PART);
         }
@@ -166,8 +214,16 @@ async fn sample_server(
         }
     }
     suspects.retain(|_, damage| disk_match.proven.contains(&damage.disk));
+    let mut unconfirmed: HashSet<u64> = suspects.keys().copied().collect();
     missing.extend(audit.confirm(&catalog, suspects).await?);
+    for finding in &missing {
+        unconfirmed.remove(&finding.id);
+    }
+    let searched = search.finish(&unconfirmed);
 
+    sample.being_searched.extend(searched.unfinished.into_iter().chain(detached));
+    sample.searches_cut_short += u64::from(searched.was_cut_short);
+    progress.examined = searched.examined;
     sample.sampled_objects += looked_up;
     sample.coverage.add(&catalog, &disk_match);
     sample.missing.extend(missing);
@@ -186,6 +242,7 @@ async fn choose_parts(
     catalog: &Catalog<'_>,
     mut earlier: Vec<MissingPart>,
     cursor: &mut u64,
+    search: &mut Search<'_>,
 ) -> Result<(Vec<Part>, Vec<MissingPart>), Failure> {
     let mut damaged: HashMap<u64, Option<Part>> = earlier.iter().map(|finding| (finding.id, None)).collect();
     let mut picker = Picker::new(*cursor, (ROTATING_PARTS / audit.servers.len()).max(2));
@@ -196,7 +253,10 @@ async fn choose_parts(
         {
             match damaged.get_mut(&part.id()) {
                 Some(slot) => *slot = Some(part),
-                None => picker.offer(&part),
+                None => {
+                    picker.offer(&part);
+                    search.offer(&part);
+                }
             }
         }
     });
