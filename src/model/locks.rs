@@ -1,5 +1,7 @@
 //! What a lock scan found. Locks that an active part explains are only counted.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::cause::FaultCause;
@@ -41,7 +43,8 @@ pub struct Lock {
 pub struct SharedPart {
     pub replica: String,
     pub part: String,
-    /// The object's znode. The replica's lock is, or would be, the child with its name.
+    /// The object's znode. The replica's lock is, or would be, the child with its name. Empty if no lock is
+    /// left to show the znode, and its name cannot be told.
     pub object_path: String,
 }
 
@@ -72,6 +75,8 @@ pub struct TableLocks {
     /// All unexplained locks. Only `replwatch locks` lists every one.
     pub unexplained: u64,
     pub missing: Vec<SharedPart>,
+    /// Znodes above the missing locks that are gone too.
+    pub absent_znodes: BTreeSet<String>,
     /// Shared parts of replicas on which zero-copy is switched off.
     pub disabled: Vec<SharedPart>,
     pub exclusive: Vec<ExclusiveLock>,

@@ -1,5 +1,7 @@
 //! Zero-copy locks, and the objects behind parts.
 
+use std::collections::BTreeSet;
+
 use super::builder::{Plan, list, table};
 use super::case::Case;
 use super::znode_change::ZnodeOp;
@@ -41,12 +43,28 @@ pub fn protect_shared_parts(case: &Case<'_>, plan: &mut Plan) {
         "Locks are missing for {}.",
         list(locks.missing.iter().map(|shared| shared.part.as_str()))
     ));
-    for shared in locks.missing.iter().take(LOCK_STEPS) {
+    let (named, nameless): (Vec<_>, Vec<_>) =
+        locks.missing.iter().partition(|shared| !shared.object_path.is_empty());
+    if !nameless.is_empty() {
+        plan.advise(
+            "No znode is left to show what some of these locks were called. Stop merges and writes on every replica, and \
+             copy the rows into a new table before anything is dropped.",
+        );
+    }
+    let mut created = BTreeSet::new();
+    for shared in named.iter().take(LOCK_STEPS) {
+        let above = shared.object_path.match_indices('/').map(|(end, _)| &shared.object_path[..end]);
+        for path in above.chain([shared.object_path.as_str()]) {
+            if locks.absent_znodes.contains(path) && created.insert(path) {
+                let description = format!("Create a znode above the locks of {}.", shared.part);
+                plan.znode(case, description, ZnodeOp::Create, path.to_owned());
+            }
+        }
         let description = format!("Lock {} for {}.", shared.part, shared.replica);
         plan.znode(case, description, ZnodeOp::Create, format!("{}/{}", shared.object_path, shared.replica))
             .risk("If the part has been merged away since, this fails or leaves a stale lock. Neither loses data.");
     }
-    note_the_rest(case, plan, locks.missing.len());
+    note_the_rest(case, plan, named.len());
 }
 
 pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {

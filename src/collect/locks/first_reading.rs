@@ -1,9 +1,12 @@
 //! Walks one subtree a few thousand parts at a time, and keeps only what its parts do not explain.
 
+use std::collections::HashSet;
+
 use futures::future::join_all;
 
 use super::holdings::{Hold, Parts};
 use super::inventory::{Directory, Inventory, Subtree};
+use super::lockless::{self, Candidate};
 use crate::base::failure::{Cause, Failure};
 use crate::base::limits;
 use crate::base::parse::lock_path::EXCLUSIVE_LOCK;
@@ -51,6 +54,7 @@ pub struct FirstReading<'a> {
     pub partless: Vec<(usize, Lock)>,
     /// Objects that a replica may use without protection, with its index in `Subtree::replicas`.
     pub unprotected: Vec<(usize, Object)>,
+    pub lockless: Vec<Candidate>,
     /// Paths and parts.
     pub exclusive: Vec<(String, String)>,
     pub failure: Option<Failure>,
@@ -75,9 +79,14 @@ pub async fn read<'a>(
         .replicas()
         .map(|(_, replica)| Parts::read(&inventory.hosts[replica.host], replica, None))
         .collect();
-    let parts: Vec<Option<Parts>> =
+    let mut parts: Vec<Option<Parts>> =
         join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
+    let mut without_lock: Vec<HashSet<String>> = Vec::new();
+    for ((owner, _), held) in subtree.replicas().zip(&mut parts) {
+        let names = held.as_mut().map(|held| std::mem::take(&mut held.needing_lock));
+        without_lock.push(names.filter(|_| subtree.owners[owner].may_share()).unwrap_or_default());
+    }
     for directory in &subtree.directories {
         let names = znodes.children(&directory.path).await?;
         for (index, chunk) in names.chunks(PARTS_AT_A_TIME).enumerate() {
@@ -90,6 +99,7 @@ pub async fn read<'a>(
                 reading.sort_locks(of_part, &parts);
                 if !directory.is_mirror {
                     reading.find_unprotected(of_part, &parts);
+                    strike_locked(subtree, of_part, &mut without_lock);
                 }
             }
             if reading.partless.len() > room || reading.unprotected.len() > limits::DOUBTFUL_LOCKS {
@@ -99,7 +109,16 @@ pub async fn read<'a>(
             }
         }
     }
+    reading.lockless = lockless::candidates(subtree, &without_lock);
     Ok(reading)
+}
+
+fn strike_locked(subtree: &Subtree, of_part: &[(Object, Vec<String>)], without_lock: &mut [HashSet<String>]) {
+    for ((_, replica), names) in subtree.replicas().zip(without_lock) {
+        if let Some((object, _)) = of_part.iter().find(|(_, holders)| holders.contains(&replica.name)) {
+            names.remove(&object.part);
+        }
+    }
 }
 
 impl<'a> FirstReading<'a> {
@@ -122,6 +141,7 @@ impl<'a> FirstReading<'a> {
             registered,
             partless,
             unprotected,
+            lockless: Vec::new(),
             exclusive,
             failure: None,
             lists_all,
@@ -150,6 +170,13 @@ impl<'a> FirstReading<'a> {
             };
             let newly = names.iter().filter(|name| !was_read(name) && !report.unread_replicas.contains(name));
             report.unread_replicas.extend(newly.cloned().collect::<Vec<_>>());
+        }
+    }
+
+    pub fn note_unread_replica(&mut self, owner: usize, name: &str) {
+        let unread = &mut self.reports[owner].unread_replicas;
+        if unread.iter().all(|other| other != name) {
+            unread.push(name.to_owned());
         }
     }
 

@@ -55,6 +55,8 @@ pub struct Part {
 #[derive(Debug, Default)]
 pub struct Parts {
     parts: HashMap<u64, Part>,
+    /// The names of those that need a lock. Only a reading of all parts keeps them.
+    pub needing_lock: HashSet<String>,
     /// Its server's uptime, if the replica is there and writable.
     pub writable_for_seconds: Option<u64>,
 }
@@ -86,6 +88,9 @@ impl Parts {
             match row.hold {
                 None => found.writable_for_seconds = Some(row.bytes),
                 Some(hold) => {
+                    if row.needs_lock && only.is_none() {
+                        found.needing_lock.insert(row.part.clone());
+                    }
                     let names = part_name::originals(&row.part).take(if hold == Hold::Detached {
                         usize::MAX
                     } else {
@@ -148,43 +153,89 @@ fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
     sql
 }
 
-/// The directories on one server that refer to the objects in question, by the tail of the object id.
+/// The directory of each of a replica's active parts, by name. It ends with a slash.
+pub async fn active_directories(
+    host: &Host,
+    replica: &HostedReplica,
+) -> Result<HashMap<String, String>, Failure> {
+    #[derive(Deserialize)]
+    struct Located {
+        name: String,
+        path: String,
+    }
+    let (database, table) = (literal(&replica.database), literal(&replica.table));
+    let sql = format!(
+        "SELECT name, path FROM system.parts WHERE database = {database} AND table = {table} AND active"
+    );
+    let mut directories = HashMap::new();
+    let visit = |part: Located| {
+        directories.insert(part.name, part.path);
+        Ok(())
+    };
+    host.connection.client.scan(&sql, visit).await?;
+    Ok(directories)
+}
+
+/// What a walk of the servers' disks looks for.
+#[derive(Default)]
+pub struct Sought {
+    /// Of object ids.
+    pub tails: HashSet<String>,
+    /// Of parts, as `active_directories` gives them.
+    pub directories: HashSet<String>,
+}
+
+/// What one server's directories refer to, as far as it was sought.
 #[derive(Debug, Default)]
-pub struct References(HashMap<String, Vec<String>>);
+pub struct References {
+    by_tail: HashMap<String, Vec<String>>,
+    keys: HashMap<String, String>,
+}
 
 impl References {
     pub fn directories(&self, object_id: &str) -> &[String] {
-        self.0.get(object_tail(object_id)).map_or(&[], Vec::as_slice)
+        self.by_tail.get(object_tail(object_id)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The key of a part's `checksums.txt`, which stands for all its objects.
+    pub fn key_of(&self, directory: &str) -> Option<&str> {
+        self.keys.get(directory).map(String::as_str).filter(|key| !key.is_empty())
     }
 
     /// The server walks every remote disk for this whatever the filter, so a scan asks once.
-    pub async fn read(host: &Host, tails: &HashSet<String>) -> Result<Self, Failure> {
+    pub async fn read(host: &Host, sought: &Sought) -> Result<Self, Failure> {
         if !host.connection.info.schema.has_table("remote_data_paths") {
             return Err(Failure::new(Cause::NotFound, "this server has no system.remote_data_paths"));
         }
-        let mut result = Self::walk(host, tails).await;
+        let mut result = Self::walk(host, sought).await;
         // The walk can trip over a directory that is renamed under it.
         if result.as_ref().is_err_and(|failure| failure.cause == Cause::Other) {
-            result = Self::walk(host, tails).await;
+            result = Self::walk(host, sought).await;
         }
         result.map_err(|failure| failure.context("system.remote_data_paths"))
     }
 
-    async fn walk(host: &Host, tails: &HashSet<String>) -> Result<Self, Failure> {
+    async fn walk(host: &Host, sought: &Sought) -> Result<Self, Failure> {
         #[derive(Deserialize)]
         struct Row {
             local_path: String,
             remote_path: String,
+            path: String,
         }
         let mut found = Self::default();
         let visit = |row: Row| {
-            if let Some(tail) = tails.get(object_tail(&object_id(&row.remote_path))) {
+            if let Some(tail) = sought.tails.get(object_tail(&object_id(&row.remote_path))) {
                 let directory = row.local_path.trim_end_matches("/checksums.txt").to_owned();
-                found.0.entry(tail.clone()).or_default().push(directory);
+                found.by_tail.entry(tail.clone()).or_default().push(directory);
+            }
+            let directory = row.path + row.local_path.trim_end_matches("checksums.txt");
+            if sought.directories.contains(&directory) {
+                found.keys.insert(directory, row.remote_path);
             }
             Ok(())
         };
-        let sql = "SELECT local_path, remote_path FROM system.remote_data_paths WHERE endsWith(local_path, '/checksums.txt')";
+        let sql = "SELECT local_path, remote_path, path FROM system.remote_data_paths \
+                   WHERE endsWith(local_path, '/checksums.txt')";
         host.connection.client.scan(sql, visit).await?;
         Ok(found)
     }

@@ -63,6 +63,13 @@ pub struct Inventory {
 }
 
 impl Owner {
+    /// Whether two of its replicas may share objects, under a root that is known.
+    pub fn may_share(&self) -> bool {
+        self.replicas.len() > 1
+            && self.replicas.iter().any(|replica| replica.settings.zero_copy)
+            && self.replicas.iter().all(|replica| replica.settings.lock_root.is_some())
+    }
+
     pub fn blank_report(&self, inventory: &Inventory) -> TableLocks {
         let (database, table) = self
             .replicas
@@ -175,13 +182,17 @@ impl Inventory {
         mut subtrees: BTreeMap<String, Subtree>,
     ) -> Result<(), Failure> {
         let mirrors = |owner: &Owner| owner.replicas.iter().any(|replica| replica.settings.compatible_layout);
-        if subtrees.is_empty() && !owners.iter().any(mirrors) {
+        if subtrees.is_empty() && !owners.iter().any(|owner| mirrors(owner) || owner.may_share()) {
             self.lockless = owners;
             return Ok(());
         }
         let id_paths: Vec<String> =
             owners.iter().map(|owner| format!("{}/table_shared_id", owner.path)).collect();
         for (owner, id) in owners.into_iter().zip(znodes.get(&id_paths).await?) {
+            // Its whole subtree may have been deleted.
+            if let Some(id) = id.as_ref().filter(|_| owner.may_share()) {
+                subtrees.entry(id.value.clone()).or_default();
+            }
             // Servers from before shared ids keep locks under the table only.
             let id = id.map_or_else(|| owner.path.clone(), |id| id.value);
             if mirrors(&owner) {
@@ -249,7 +260,7 @@ async fn read_host(
 }
 
 /// Each parent's `zero_copy_<disk type>` children, as paths.
-async fn disk_type_directories(znodes: &Znodes, parents: &[String]) -> Result<Vec<Vec<String>>, Failure> {
+pub async fn disk_type_directories(znodes: &Znodes, parents: &[String]) -> Result<Vec<Vec<String>>, Failure> {
     let lists = parents.iter().zip(znodes.list(parents).await?);
     let paths = |(parent, names): (&String, Vec<String>)| {
         names

@@ -7,11 +7,13 @@
 //! 3. `second_reading`: for the rest, the parts again, the servers' object references, the locks again, and
 //!    the parts once more. A lock that outlasts all of that was not caught in the middle of anything.
 //! 4. `verdict`: pure functions of what was read.
+//!
+//! `lockless` takes the parts that have no lock at all through the same readings.
 
 mod first_reading;
 mod holdings;
 mod inventory;
-
+mod lockless;
 mod second_reading;
 mod verdict;
 

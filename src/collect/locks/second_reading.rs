@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 use futures::future::join_all;
 
 use super::first_reading::FirstReading;
-use super::holdings::{Hold, Parts, References};
+use super::holdings::{Hold, Parts, References, Sought};
 use super::inventory::{HostedReplica, Inventory};
+use super::lockless;
 use super::verdict::{self, Facts, Judged};
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::object_tail;
@@ -24,6 +25,7 @@ pub async fn read(
     for reading in &mut readings {
         let parts = read_parts(inventory, reading).await;
         release_explained(reading, &parts, None);
+        lockless::find_directories(inventory, reading).await;
     }
     let (references, mut gap) = read_references(inventory, &readings).await;
     let mut tables = Vec::new();
@@ -32,7 +34,8 @@ pub async fn read(
         let object_paths: Vec<String> =
             reading.unprotected.iter().map(|(_, object)| object.path.clone()).collect();
         let exclusive_paths: Vec<String> = reading.exclusive.iter().map(|(path, _)| path.clone()).collect();
-        if lock_paths.len() + object_paths.len() + exclusive_paths.len() > 0 {
+        let unlocked = lockless::read_again(znodes, &mut reading, &references).await?;
+        if lock_paths.len() + object_paths.len() + exclusive_paths.len() + unlocked.len() > 0 {
             let (leaves, holders) = (znodes.get(&lock_paths).await?, znodes.list(&object_paths).await?);
             let exclusive = znodes.get(&exclusive_paths).await?;
             let parts = read_parts(inventory, &mut reading).await;
@@ -41,6 +44,7 @@ pub async fn read(
             audit.judge_partless(&mut reading);
             audit.judge_unprotected(&mut reading, holders);
             audit.judge_exclusive(&mut reading, exclusive);
+            lockless::judge(&mut reading, unlocked, &parts);
         }
         gap = gap.or(reading.failure);
         tables.extend(
@@ -54,8 +58,13 @@ pub async fn read(
 async fn read_parts(inventory: &Inventory, reading: &mut FirstReading<'_>) -> Vec<Option<Parts>> {
     let partless = reading.partless.iter().map(|(_, lock)| &lock.part);
     let unprotected = reading.unprotected.iter().map(|(_, object)| &object.part);
-    let names: HashSet<String> =
-        partless.chain(unprotected).chain(reading.exclusive.iter().map(|(_, part)| part)).cloned().collect();
+    let without_lock = reading.lockless.iter().map(|candidate| &candidate.part);
+    let names: HashSet<String> = partless
+        .chain(unprotected)
+        .chain(without_lock)
+        .chain(reading.exclusive.iter().map(|(_, part)| part))
+        .cloned()
+        .collect();
     if names.is_empty() {
         return Vec::new();
     }
@@ -117,7 +126,7 @@ async fn read_references(
     inventory: &Inventory,
     readings: &[FirstReading<'_>],
 ) -> (Vec<Option<References>>, Option<Failure>) {
-    let (mut tails, mut concerned) = (HashSet::new(), BTreeSet::new());
+    let (mut sought, mut concerned) = (Sought::default(), BTreeSet::new());
     for reading in readings {
         let holders: BTreeSet<&str> = reading.partless.iter().map(|(_, lock)| lock.holder.as_str()).collect();
         concerned.extend(holders.iter().flat_map(|holder| hosts_of(holder, reading, inventory)));
@@ -132,10 +141,15 @@ async fn read_references(
             .iter()
             .map(|(_, lock)| &lock.object_id)
             .chain(reading.unprotected.iter().map(|(_, object)| &object.id));
-        tails.extend(ids.map(|id| object_tail(id).to_owned()));
+        sought.tails.extend(ids.map(|id| object_tail(id).to_owned()));
+        for candidate in &reading.lockless {
+            concerned
+                .extend(reading.subtree.replicas().nth(candidate.replica).map(|(_, replica)| replica.host));
+            sought.directories.extend(candidate.directory.clone());
+        }
     }
     let reads: Vec<_> =
-        concerned.iter().map(|&host| References::read(&inventory.hosts[host], &tails)).collect();
+        concerned.iter().map(|&host| References::read(&inventory.hosts[host], &sought)).collect();
     let (mut references, mut gap): (Vec<_>, _) = (inventory.hosts.iter().map(|_| None).collect(), None);
     for (&host, result) in concerned.iter().zip(join_all(reads).await) {
         match result {

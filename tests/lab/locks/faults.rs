@@ -51,13 +51,25 @@ pub fn plant_faults(cluster: &Cluster) -> Planted {
     }
 }
 
+/// Of one part in one table, and of the whole of another.
+fn remove_every_lock(cluster: &Cluster) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (table, below) in [("bare_part", format!("/{FIRST_PART}")), ("bare_table", String::new())] {
+        shared(cluster, table, &[]);
+        cluster.zk().delete_recursively(&format!("{}{below}", cluster.lock_dir(table)));
+        findings.extend(["r1", "r2"].map(|replica| Finding::new(MISSING, table, replica)));
+    }
+    findings
+}
+
 #[test]
 fn commands_find_each_fault_and_nothing_else() {
     let cluster = start_cluster(2);
     shared(&cluster, "healthy", &[]);
     cluster.create_table("plain", "");
     cluster.insert(0, "plain", 2);
-    let planted = plant_faults(&cluster);
+    let mut planted = plant_faults(&cluster);
+    planted.findings.extend(remove_every_lock(&cluster));
 
     for mut operator in operators(&cluster) {
         expect_planted_merge_lock_soon(&mut operator);

@@ -1,0 +1,193 @@
+//! Parts whose every lock is gone. No znode leads to them, so they are found from the servers' side: two replicas
+//! of one shard whose directories of a part refer to one object. A part with objects of its own needs no lock.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::first_reading::FirstReading;
+use super::holdings::{Parts, References, active_directories};
+use super::inventory::{HostedReplica, Inventory, Subtree, disk_type_directories};
+use crate::base::failure::Failure;
+use crate::base::limits;
+use crate::base::parse::lock_path::{DISK_TYPE_PREFIX, object_id, object_tail};
+use crate::model::locks::SharedPart;
+use crate::sources::keeper::Znodes;
+
+/// Of one subtree's parts that are shared without a lock, this many are read again and reported.
+const EXAMPLES: usize = 1000;
+
+/// An active part on a remote disk, on which neither its replica nor some peer had a lock.
+pub struct Candidate {
+    /// Its index in `Subtree::replicas`.
+    pub replica: usize,
+    pub part: String,
+    /// Other tables have parts of the same name, so only this tells which objects are its own.
+    pub directory: Option<String>,
+}
+
+/// One object that several replicas use, and that nobody has locked.
+pub struct Unlocked {
+    replicas: Vec<usize>,
+    part: String,
+    /// The object's znode. Empty if its name cannot be told.
+    path: String,
+    absent_znodes: Vec<String>,
+}
+
+/// `without_lock` has each replica's parts that need a lock, less those on which it was seen to hold one.
+pub fn candidates(subtree: &Subtree, without_lock: &[HashSet<String>]) -> Vec<Candidate> {
+    let mut users: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();
+    for (index, ((owner, _), parts)) in subtree.replicas().zip(without_lock).enumerate() {
+        for part in parts {
+            users.entry((owner, part.as_str())).or_default().push(index);
+        }
+    }
+    users.retain(|_, replicas| replicas.len() > 1);
+    let mut found = Vec::new();
+    for ((_, part), replicas) in users.into_iter().take(limits::DOUBTFUL_LOCKS) {
+        for replica in replicas {
+            found.push(Candidate { replica, part: part.to_owned(), directory: None });
+        }
+    }
+    found
+}
+
+pub async fn find_directories(inventory: &Inventory, reading: &mut FirstReading<'_>) {
+    let replicas: Vec<(usize, &HostedReplica)> = reading.subtree.replicas().collect();
+    for (index, (owner, replica)) in replicas.into_iter().enumerate() {
+        if reading.lockless.iter().all(|candidate| candidate.replica != index) {
+            continue;
+        }
+        let result = active_directories(&inventory.hosts[replica.host], replica).await;
+        let Some(mut directories) = reading.keep(result) else {
+            reading.note_unread_replica(owner, &replica.name);
+            continue;
+        };
+        for candidate in reading.lockless.iter_mut().filter(|candidate| candidate.replica == index) {
+            candidate.directory = directories.remove(&candidate.part);
+        }
+    }
+}
+
+/// Keeps the candidates that share an object, and reads their locks again.
+pub async fn read_again(
+    znodes: &Znodes,
+    reading: &mut FirstReading<'_>,
+    references: &[Option<References>],
+) -> Result<Vec<Unlocked>, Failure> {
+    let subtree = reading.subtree;
+    let replicas: Vec<(usize, &HostedReplica)> = subtree.replicas().collect();
+    let mut users: BTreeMap<(usize, String, String), Vec<usize>> = BTreeMap::new();
+    for Candidate { replica: index, part, directory } in std::mem::take(&mut reading.lockless) {
+        let (owner, replica) = replicas[index];
+        let Some(references) = &references[replica.host] else {
+            reading.note_unread_replica(owner, &replica.name);
+            continue;
+        };
+        if let Some(key) = directory.and_then(|directory| references.key_of(&directory)) {
+            users.entry((owner, part, object_id(key))).or_default().push(index);
+        }
+    }
+    users.retain(|_, sharing| sharing.len() > 1);
+    if users.is_empty() {
+        return Ok(Vec::new());
+    }
+
+    // The table's first lock may be newer than the inventory, and its subtree with it.
+    let settings = || replicas.iter().map(|(_, replica)| &replica.settings);
+    let roots = settings().flat_map(|remote| [remote.lock_root.clone(), remote.written_root.clone()]);
+    let roots = Vec::from_iter(roots.flatten().collect::<BTreeSet<String>>());
+    let by_disk_type: Vec<String> = disk_type_directories(znodes, &roots).await?.concat();
+    let mut directories: BTreeSet<String> =
+        by_disk_type.iter().map(|directory| format!("{directory}/{}", subtree.shared_id)).collect();
+    let known = subtree.directories.iter().filter(|directory| !directory.is_mirror);
+    directories.extend(known.map(|directory| directory.path.clone()));
+
+    let mut unlocked = Vec::new();
+    for ((_, part, id), sharing) in users.into_iter().take(EXAMPLES) {
+        if is_locked(znodes, &directories, &part, &id).await? {
+            continue;
+        }
+        let (mut path, mut absent_znodes) = (String::new(), Vec::new());
+        let root = replicas[sharing[0]].1.settings.lock_root.as_deref();
+        if let Some(on_s3) = root.and_then(|root| only_s3_directory(root, &by_disk_type)) {
+            let table = format!("{on_s3}/{}", subtree.shared_id);
+            path = format!("{table}/{part}/{id}");
+            let lineage = [table.clone(), format!("{table}/{part}"), path.clone()];
+            let found = znodes.get(&lineage).await?;
+            let absent = lineage.into_iter().zip(found).filter(|(_, znode)| znode.is_none());
+            absent_znodes.extend(absent.map(|(absent_path, _)| absent_path));
+        }
+        reading.lockless.push(Candidate { replica: sharing[0], part: part.clone(), directory: None });
+        unlocked.push(Unlocked { replicas: sharing, part, path, absent_znodes });
+    }
+    Ok(unlocked)
+}
+
+/// An object that anybody has locked is judged through that lock.
+async fn is_locked(
+    znodes: &Znodes,
+    directories: &BTreeSet<String>,
+    part: &str,
+    id: &str,
+) -> Result<bool, Failure> {
+    let parts: Vec<String> = directories.iter().map(|directory| format!("{directory}/{part}")).collect();
+    let mut objects = Vec::new();
+    for (path, ids) in parts.iter().zip(znodes.list(&parts).await?) {
+        let same = ids.iter().filter(|other| object_tail(other) == object_tail(id));
+        objects.extend(same.map(|other| format!("{path}/{other}")));
+    }
+    Ok(znodes.list(&objects).await?.iter().any(|holders| !holders.is_empty()))
+}
+
+/// Only on S3 does an object's key give its znode's name, and only if the root has no other disk type.
+fn only_s3_directory(root: &str, by_disk_type: &[String]) -> Option<String> {
+    let prefix = format!("{root}/{DISK_TYPE_PREFIX}");
+    let types: Vec<&str> =
+        by_disk_type.iter().filter_map(|path| path.strip_prefix(prefix.as_str())).collect();
+    (types == ["s3"]).then(|| format!("{prefix}s3"))
+}
+
+/// The part was active on each replica before the first reading of the locks, and is still so after the second.
+pub fn judge(reading: &mut FirstReading<'_>, unlocked: Vec<Unlocked>, parts: &[Option<Parts>]) {
+    let replicas: Vec<(usize, &HostedReplica)> = reading.subtree.replicas().collect();
+    for Unlocked { replicas: mut sharing, part, path, absent_znodes } in unlocked {
+        let owner = replicas[sharing[0]].0;
+        sharing.retain(|&index| {
+            parts[index].as_ref().and_then(|held| held.get(&part)).is_some_and(|held| held.needs_lock)
+        });
+        if sharing.len() < 2 {
+            continue;
+        }
+        let report = &mut reading.reports[owner];
+        report.absent_znodes.extend(absent_znodes);
+        for index in sharing {
+            let replica = replicas[index].1;
+            let found =
+                SharedPart { replica: replica.name.clone(), part: part.clone(), object_path: path.clone() };
+            if parts[index].as_ref().is_none_or(|held| held.writable_for_seconds.is_none()) {
+                continue;
+            }
+            if replica.settings.zero_copy {
+                report.missing.push(found);
+            } else {
+                report.disabled.push(found);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_is_named_only_under_a_root_that_has_nothing_but_s3() {
+        let under = |paths: &[&str]| {
+            let paths: Vec<String> = paths.iter().map(ToString::to_string).collect();
+            only_s3_directory("/z", &paths)
+        };
+        assert_eq!(under(&["/z/zero_copy_s3", "/y/zero_copy_hdfs"]).as_deref(), Some("/z/zero_copy_s3"));
+        assert_eq!(under(&["/z/zero_copy_s3", "/z/zero_copy_hdfs"]), None);
+        assert_eq!(under(&[]), None);
+    }
+}
