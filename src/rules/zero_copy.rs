@@ -23,8 +23,8 @@ rule! {
 }
 
 rule! {
-    /// **Meaning.** A replica uses shared objects that only its peers have locked. A second reading confirmed
-    /// it.
+    /// **Meaning.** A replica uses shared objects that only its peers have locked, or that nobody has. A
+    /// second reading confirmed it.
     ///
     /// **Impact.** The last replica to unlock an object deletes it. When the peers merge or drop that part,
     /// this replica's copy becomes unreadable.

@@ -27,6 +27,11 @@ fn shared_objects_outlive_every_plan() {
         cluster.zk().delete(&format!("{part}/{}/r2", cluster.zk().children(&part)[0]));
         survives_a_drop_on_r1(&table, &operator, |shard| has_znode_step(shard, "create"));
     }
+    for name in runs("bare") {
+        let table = Subject::new(&cluster, &name, &settings);
+        cluster.zk().delete_recursively(&cluster.lock_dir(&name));
+        survives_a_drop_on_r1(&table, &operator, |shard| has_znode_step(shard, "create"));
+    }
     for name in runs("disabled") {
         let table = Subject::new(&cluster, &name, &settings);
         table.sql(0, "ALTER TABLE @ MODIFY SETTING allow_remote_fs_zero_copy_replication = 0");
