@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::reference::runbook_url;
 use crate::config::Config;
+use crate::diagnosis::condition::Kind;
 use crate::rules;
+use crate::rules::rule::Rule;
 
 #[derive(Serialize)]
 struct Group {
@@ -25,15 +27,37 @@ struct AlertingRule {
     annotations: BTreeMap<&'static str, String>,
 }
 
-/// A restarted daemon has forgotten what was firing. So an alert that Prometheus has stays while the daemon
-/// shows it as pending again, and for up to 15 minutes while no daemon has settled on its cluster.
-fn expression(name: &str, severities: &str) -> String {
+/// A daemon that reaches no server, while a settled twin reads everything.
+const CUT_OFF: &str = "max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (\n    \
+    min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 \
+    and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1)";
+
+/// Each cluster that was watched within a day by a daemon that is now gone, and is watched by no other. It stays
+/// past that day while a target is down. With no cluster known, it is enough that no daemon answers.
+const NO_DAEMON: &str = r#"group by (clickhouse_cluster) (
+  (last_over_time(replwatch_cluster_settled[1d]) unless on (instance) up{job="replwatch"} == 1)
+  or (ALERTS{alertname="ReplwatchDown", alertstate="firing", clickhouse_cluster!=""} and on () up{job="replwatch"} == 0)
+) unless on (clickhouse_cluster) replwatch_cluster_settled
+or (absent(up{job="replwatch"} == 1) unless on () last_over_time(replwatch_cluster_settled[1d]))"#;
+
+/// Only the alert's own labels are kept, since any other may differ between daemons, or between a daemon and `ALERTS`.
+///
+/// An alert that Prometheus has stays while a daemon shows it as inhibited, or as pending again after a restart, and
+/// for up to 15 minutes while no daemon has settled on its cluster.
+fn expression(rule: &Rule, severities: &str) -> String {
+    let name = rule.name;
     let firing = format!("ALERTS{{alertname=\"{name}\", alertstate=\"firing\"}}");
     let subject = crate::base::labels::NAMES.join(", ");
+    // What a cut-off daemon last saw is out of date, but that it is cut off is not.
+    let unless_cut_off = match rule.kind {
+        Kind::Blind | Kind::ClusterUnreachable => String::new(),
+        _ => format!(" unless on (instance, clickhouse_cluster) (\n    {CUT_OFF})"),
+    };
     format!(
-        "max without (instance, pod, alert, state, alertname, alertstate) (\n  \
-         replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}\n  \
-         or ({firing} and on ({subject}) replwatch_alert{{alert=\"{name}\", state=\"pending\"}})\n  \
+        "max by (job, severity, {subject}) (\n  \
+         (replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}{unless_cut_off})\n  \
+         or ({firing} and on ({subject}) (\n    \
+         replwatch_alert{{alert=\"{name}\", state=~\"pending|inhibited\"}}{unless_cut_off}))\n  \
          or ({firing} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])\n    \
          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)\n)"
     )
@@ -56,10 +80,11 @@ pub fn render(config: &Config) -> anyhow::Result<String> {
             .into(),
     };
     let subject = "{{ range $name, $value := $labels }}{{ if ne $name \"severity\" }} {{ $name }}={{ $value }}{{ end }}{{ end }}";
-    let passed_on = |name| rule(name, expression(name, severities), &format!("{name}:{subject}"));
-    let mut all: Vec<_> = rules::ALL.iter().map(|rule| passed_on(rule.name)).collect();
-    let no_daemon = "absent(up{job=\"replwatch\"} == 1)".to_owned();
-    let mut down = rule("ReplwatchDown", no_daemon, "No replwatch answers, so nothing watches replication");
+    let passed_on =
+        |own: &Rule| rule(own.name, expression(own, severities), &format!("{}:{subject}", own.name));
+    let mut all: Vec<_> = rules::ALL.iter().copied().map(passed_on).collect();
+    let unwatched = "No replwatch answers, so nothing watches replication{{ with $labels.clickhouse_cluster }} on {{ . }}{{ end }}";
+    let mut down = rule("ReplwatchDown", NO_DAEMON.to_owned(), unwatched);
     down.hold = Some("5m");
     down.labels.insert("severity".to_owned(), "critical".to_owned());
     all.push(down);

@@ -85,3 +85,93 @@ tests:
       - expr: *names
         eval_time: 30m
         exp_samples: *down
+
+  - name: target labels make no second alert
+    interval: 1m
+    input_series:
+      - series: 'replwatch_alert{job="replwatch", instance="a", node="n1", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x10
+      - series: 'replwatch_alert{job="replwatch", instance="b", node="n2", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x10
+      - series: 'up{job="replwatch", instance="a"}'
+        values: 1x10
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: *one_alert
+
+  - name: a page that is out outlasts its inhibition
+    interval: 1m
+    input_series:
+      - series: 'replwatch_alert{job="replwatch", instance="a", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x5 stale
+      - series: 'replwatch_alert{job="replwatch", instance="a", inhibited_by="ClickHouseClusterUnreachable", alert="ClickHouseReplicaLost", severity="critical", state="inhibited", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: _x6 1x14
+      - series: 'up{job="replwatch", instance="a"}'
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 20m
+        exp_samples: *one_alert
+
+  - name: a cut-off daemon carries an alert only until its twin sees everything
+    interval: 1m
+    input_series:
+      - series: 'replwatch_alert{job="replwatch", instance="a", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x20
+      - series: 'clickhouse_server_up{job="replwatch", instance="a", clickhouse_cluster="prod"}'
+        values: 0x20
+      - series: 'replwatch_collector_up{job="replwatch", instance="a", clickhouse_cluster="prod"}'
+        values: 0x20
+      - series: 'replwatch_collector_up{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 0x10 1x9
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 1x20
+      - series: 'up{job="replwatch", instance="b"}'
+        values: 1x20
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: *one_alert
+      - expr: ALERTS
+        eval_time: 20m
+        exp_samples: []
+
+  - name: a dead daemon hides behind its twin, and behind no other
+    interval: 1m
+    input_series:
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="a", clickhouse_cluster="prod"}'
+        values: 1x5 stale
+      - series: 'up{job="replwatch", instance="a"}'
+        values: 1x5 0x34
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 1x20 stale
+      - series: 'up{job="replwatch", instance="b"}'
+        values: 1x20 0x19
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="c", clickhouse_cluster="test"}'
+        values: 1x40
+      - series: 'up{job="replwatch", instance="c"}'
+        values: 1x40
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 20m
+        exp_samples: []
+      - expr: count by (alertname, clickhouse_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - labels: '{alertname="ReplwatchDown", clickhouse_cluster="prod"}'
+            value: 1
+
+  - name: a cluster that a living daemon no longer watches is no alert
+    interval: 1m
+    input_series:
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="a", clickhouse_cluster="prod"}'
+        values: 1x5 stale
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="a", clickhouse_cluster="test"}'
+        values: 1x20
+      - series: 'up{job="replwatch", instance="a"}'
+        values: 1x20
+    promql_expr_test:
+      - expr: ALERTS
+        eval_time: 20m
+        exp_samples: []
