@@ -24,15 +24,19 @@ pub struct Prometheus {
 #[derive(Default)]
 #[must_use]
 pub struct PrometheusBuilder {
-    targets: Vec<String>,
+    targets: Vec<Value>,
     rules: Vec<String>,
     alertmanagers: Vec<String>,
 }
 
 impl PrometheusBuilder {
     /// Adds `host:port` to the job `replwatch`.
-    pub fn scrape(mut self, address: &str) -> Self {
-        self.targets.push(address.to_owned());
+    pub fn scrape(self, address: &str) -> Self {
+        self.scrape_with_labels(address, json!({}))
+    }
+
+    pub fn scrape_with_labels(mut self, address: &str, labels: Value) -> Self {
+        self.targets.push(json!({"targets": [address], "labels": labels}));
         self
     }
 
@@ -56,7 +60,7 @@ impl PrometheusBuilder {
         let config = json!({
             "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
             "rule_files": rule_files,
-            "scrape_configs": [{"job_name": "replwatch", "static_configs": [{"targets": self.targets}]}],
+            "scrape_configs": [{"job_name": "replwatch", "static_configs": self.targets}],
             "alerting": {"alertmanagers": [{"static_configs": [{"targets": self.alertmanagers}]}]},
         });
         let config = write_file(home.join("config.yml"), config.to_string());

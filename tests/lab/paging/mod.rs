@@ -1,8 +1,10 @@
 //! One page for one cause, counted where a pager would stand. Other modules' tests share the helpers.
 
+mod clock;
 mod fleet;
 mod pager;
 mod restart;
+mod twins;
 
 use std::time::Duration;
 

@@ -3,14 +3,15 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use xtask::{
-    Cluster, Daemon, Fetch, HTTP, Operator, Prometheus, Reading, SHORT_LOG, Version, wait_for_ok, write_file,
+    Cluster, Daemon, Fetch, HTTP, Operator, Prometheus, Reading, SHORT_LOG, Version, wait_for, wait_for_ok,
+    write_file,
 };
 
 use super::Pager;
 
-const LOST: &str = "ClickHouseReplicaLost";
+pub const LOST: &str = "ClickHouseReplicaLost";
 
-fn start_incident() -> (Cluster, Operator) {
+pub fn start_incident() -> (Cluster, Operator) {
     let cluster = Cluster::start(&[Version::V25_8; 2]);
     cluster.create_table("t", SHORT_LOG);
     cluster.lose_replica(1, 0, "t");
@@ -19,14 +20,14 @@ fn start_incident() -> (Cluster, Operator) {
     (cluster, operator)
 }
 
-fn restart_with_a_long_for(operator: &mut Operator, daemon: &Daemon) {
+pub fn restart_with_a_long_for(operator: &mut Operator, daemon: &Daemon) {
     operator.rule(LOST, json!({"for": "1h"}));
     operator.config["listen"] = json!(daemon.address());
     write_file(&daemon.config_file, operator.config.to_string());
     daemon.restart();
 }
 
-fn time(value: &Value) -> Timestamp {
+pub fn time(value: &Value) -> Timestamp {
     value.as_str().and_then(|text| text.parse().ok()).unwrap_or_else(|| panic!("not a time: {value}"))
 }
 
@@ -50,6 +51,10 @@ fn a_restart_neither_resolves_nor_repeats_the_page() {
     assert_eq!(after["startsAt"], before["startsAt"], "the incident began anew: {after:#}");
     pager.assert_pages(&[(LOST, "firing")]);
 
+    // The quiet spell before a resolution is as long as the `for`.
+    operator.rule(LOST, json!({"for": "0s"}));
+    daemon.reload(&operator.config);
+    wait_for("the reload", || daemon.log().contains("reloaded the configuration"));
     cluster.restart(1);
     pager.wait_notified(LOST, "resolved");
     pager.assert_pages(&[(LOST, "firing"), (LOST, "resolved")]);
@@ -85,7 +90,7 @@ fn a_restart_neither_resolves_nor_repeats_the_page_through_prometheus() {
     pager.assert_pages(&[(LOST, "firing")]);
 }
 
-fn wait_for_evaluations(prometheus_url: &str, count: usize) {
+pub fn wait_for_evaluations(prometheus_url: &str, count: usize) {
     let mut seen = Vec::new();
     wait_for_ok(&format!("Prometheus to evaluate its rules {count} more times"), || {
         let rules = HTTP.get(format!("{prometheus_url}/api/v1/rules")).fetch_json()?;

@@ -10,7 +10,7 @@ use crate::connecting::transitions;
 const HOUR: i32 = 3600;
 const NO_LEADER: &str = "ClickHouseNoLeader";
 
-fn fake_time() -> [(&'static str, String); 2] {
+pub fn fake_time() -> [(&'static str, String); 2] {
     let library = format!("usr/lib/{}-linux-gnu/faketime/libfaketimeMT.so.1", env::consts::ARCH);
     let library = tools::debian(&["libfaketime"]).join(library);
     [("LD_PRELOAD", library.display().to_string()), ("FAKETIME_DONT_FAKE_MONOTONIC", "1".to_owned())]

@@ -1,6 +1,6 @@
 //! The daemon harms nothing, leaks nothing, and outlasts whatever its peers and clients do.
 
-mod clocks;
+pub mod clocks;
 mod faults;
 mod harmless;
 mod http_limits;
