@@ -7,5 +7,6 @@ pub mod labels;
 pub mod limits;
 pub mod mutex;
 pub mod parse;
+pub mod raw_bytes;
 pub mod row;
 pub mod text;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::raw_bytes::byte_of;
+
 fn quoted(text: &str, quote: char) -> String {
     let mut out = String::from(quote);
     for c in text.chars() {
@@ -9,11 +11,19 @@ fn quoted(text: &str, quote: char) -> String {
             '\\' => out.push_str("\\\\"),
             c if c == quote => out.extend(['\\', c]),
             c if c.is_ascii_control() => out.push_str(&format!("\\x{:02X}", u32::from(c))),
-            c => out.push(c),
+            c => push_spelt(&mut out, c),
         }
     }
     out.push(quote);
     out
+}
+
+/// A byte that is not UTF-8 is written as in SQL.
+fn push_spelt(out: &mut String, c: char) {
+    match byte_of(c) {
+        Some(byte) => out.push_str(&format!("\\x{byte:02X}")),
+        None => out.push(c),
+    }
 }
 
 /// A SQL string literal.
@@ -55,7 +65,7 @@ pub fn shell_word(text: &str) -> String {
 pub fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() { out.extend(c.escape_default()) } else { out.push(c) }
+        if c.is_control() { out.extend(c.escape_default()) } else { push_spelt(&mut out, c) }
     }
     out
 }

@@ -1,5 +1,7 @@
 //! `DB.TABLE` as an argument. A name with a dot in its database goes in backticks, as in SQL.
 
+use crate::base::raw_bytes::char_of;
+
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let parts = || {
         let (database, rest) =
@@ -20,7 +22,7 @@ fn quoted(text: &str) -> Option<(String, &str)> {
         match chars.next()? {
             '`' => return Some((name, chars.as_str())),
             '\\' => name.push(match chars.next()? {
-                'x' => u8::from_str_radix(&chars.by_ref().take(2).collect::<String>(), 16).ok()?.into(),
+                'x' => char_of(u8::from_str_radix(&chars.by_ref().take(2).collect::<String>(), 16).ok()?),
                 c => c,
             }),
             c => name.push(c),
@@ -37,5 +39,6 @@ fn printed_names_are_read_back() {
         );
     }
     assert_eq!(parse("d..inner.t"), Ok(("d".into(), ".inner.t".into())));
+    assert_eq!(parse(r"d.`t\xFF`"), Ok(("d".into(), format!("t{}", char_of(0xFF)))));
     assert!(parse("t").is_err() && parse("d.").is_err());
 }

@@ -6,7 +6,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use super::credentials::Credentials;
 use super::errors;
 use crate::base::failure::{Cause, Failure};
-use crate::base::limits;
+use crate::base::{limits, raw_bytes};
 
 /// The line before an exception's text. From 25.11, a line with a tag comes between them.
 const EXCEPTION_MARKER: &str = "__exception__";
@@ -59,7 +59,7 @@ impl<'a> RowDecoder<'a> {
 
     /// An exception in mid-stream comes after a 200, as text or as a row of its own.
     fn decode<T: DeserializeOwned>(&self) -> Result<Option<T>, Failure> {
-        let line = String::from_utf8_lossy(&self.pending);
+        let line = raw_bytes::decode(&self.pending);
         let line = line.trim();
         if line.is_empty() {
             return Ok(None);

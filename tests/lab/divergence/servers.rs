@@ -20,11 +20,17 @@ fn replicas_that_never_meet_are_a_split_brain_and_separate_shards_are_not() {
             "CREATE TABLE d.paths (a UInt64) \
              ENGINE = ReplicatedMergeTree('/clickhouse/tables/{replica}/paths', '{replica}') ORDER BY a",
         );
+        // Two tables, whose names differ only in a byte that is not UTF-8.
+        for byte in ["FE", "FF"] {
+            let engine = format!("ReplicatedMergeTree('/clickhouse/tables/{byte}', '{{replica}}')");
+            cluster
+                .sql(server, &format!("CREATE TABLE d.`t\\x{byte}` (a UInt64) ENGINE = {engine} ORDER BY a"));
+        }
     }
     let operator = Operator::new(crate::binary(), &cluster, Reading::ThroughClickHouse);
     operator.expect(SPLIT_BRAIN, "different_paths", &[("database", "d"), ("table", "paths")]);
     let report = operator.expect(SPLIT_BRAIN, "different_ensembles", &[("table", "ensembles")]);
-    assert!(report.find(SPLIT_BRAIN, "", &[("table", "shared")]).is_none(), "false alarm: {report}");
+    assert_eq!(report.find_all(SPLIT_BRAIN, "", &[]).len(), 2, "false alarm: {report}");
 }
 
 fn separate_shards_are_quiet() {
