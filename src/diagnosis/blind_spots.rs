@@ -1,12 +1,15 @@
 //! What was to be read and was not: polls that failed or fell short, and settings that match nothing.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::condition::Kind;
 use super::examiner::{Examiner, Outcome, fault};
+use super::history::History;
 use super::subject::Subject;
+use crate::model::setup::Setup;
 use crate::base::failure::{Cause, Failure};
-use crate::base::text::{count, some_of};
+use crate::base::text::{count, some_of, span};
 use crate::config::{DEFAULT_ENSEMBLE, TablePattern};
 use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::collector::{CollectorId, Scope};
@@ -24,14 +27,14 @@ pub struct BlindSpot<'a> {
     pub collector: CollectorId,
     pub target: &'a str,
     pub failure: Failure,
-    /// Its first poll has not ended.
+    /// Its first poll has not ended, and is not overdue.
     pub waiting: bool,
 }
 
 /// One condition for each target, however many of its collectors fail.
 pub(super) fn examine<'a>(examiner: &mut Examiner<'_, 'a>) -> Vec<BlindSpot<'a>> {
     let view = examiner.view;
-    let mut spots = failed_polls(view);
+    let mut spots = failed_polls(view, examiner.history);
     match unmatched_patterns(view) {
         Ok(spot) => spots.extend(spot),
         Err(reason) => {
@@ -74,19 +77,33 @@ fn blind(spot: &BlindSpot<'_>, others: usize) -> Outcome {
 }
 
 /// A server that does not answer is listed once, not for each of its collectors.
-fn failed_polls<'a>(view: &View<'a>) -> Vec<BlindSpot<'a>> {
+fn failed_polls<'a>(view: &View<'a>, history: &History) -> Vec<BlindSpot<'a>> {
     let is_up = |server: &str| view.snapshot.server.current(server).is_some();
     let entries = view
         .snapshot
         .health()
         .filter(|entry| entry.collector.scope() != Scope::Server || is_up(entry.target));
     let spots = entries.filter_map(|HealthEntry { collector, target, health }| {
-        let waiting = health.is_waiting();
-        let not_yet = || waiting.then(|| Failure::new(Cause::Timeout, "not read yet"));
+        let waited = health.is_waiting().then(|| history.waiting_for(collector.name(), target));
+        let waiting = waited.is_some_and(|waited| waited <= patience(view.setup, collector));
+        let not_yet = || {
+            let message = if waiting { "not read yet".to_owned() } else { format!("not read after {}", span(waited?)) };
+            Some(Failure::new(Cause::Timeout, message))
+        };
         let failure = health.failure.as_ref().or(health.gap.as_ref()).cloned().or_else(not_yet)?;
         Some(BlindSpot { collector, target, failure, waiting })
     });
     spots.collect()
+}
+
+/// How long a first poll may take before it counts as hung. An audit is paced, and its first run can be long.
+fn patience(setup: &Setup, collector: CollectorId) -> Duration {
+    let of_a_poll = setup.slow_interval().max(setup.timeout * 16);
+    match collector {
+        CollectorId::DataScan => Duration::from_hours(24),
+        CollectorId::Locks | CollectorId::ObjectSample => of_a_poll.max(setup.cluster.zero_copy.interval * 8),
+        _ => of_a_poll,
+    }
 }
 
 /// A typing mistake in `tables.include` would otherwise leave a table unwatched, in silence.

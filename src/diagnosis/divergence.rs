@@ -1,6 +1,6 @@
 //! Replicas that have come to disagree: on the log, the schema, their znodes or their DDL.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::condition::Kind;
@@ -11,6 +11,7 @@ use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::ddl::DatabaseReplica;
 use crate::model::reading::Reading;
 use crate::model::replica::ReplicaStatus;
+use crate::model::server::Shard;
 use crate::model::setup::Mode;
 use crate::model::view::{Replica, Server, Table, View, clock_lead};
 
@@ -49,11 +50,13 @@ pub fn metadata_mismatch(context: &Context<'_>, table: &Table<'_>, replica: &Rep
         return Err(UnknownReason::NotShown);
     }
     replica.queue().or_unread_on(replica)?;
-    // The ALTER may wait in the queue, or in the log of a replica that is away.
-    if replica.entry_groups().iter().any(|group| group.kind == "ALTER_METADATA")
-        || table.entries_behind(replica).ok_or(UnknownReason::LogNeverRead)? > 0
-    {
+    if replica.entry_groups().iter().any(|group| group.kind == "ALTER_METADATA") {
         return minor(None, format!("{} has yet to apply an ALTER.", context.subject));
+    }
+    // The ALTER may wait in the log. On a busy table the replica is always a little behind, but not behind that.
+    let pointer = replica.znodes.and_then(|znodes| znodes.log_pointer);
+    if pointer.zip(context.history.log_end_at_mismatch(table, replica)).is_none_or(|(pointer, log_end)| pointer < log_end) {
+        return Err(UnknownReason::NotShown);
     }
     fault(None, format!("{} has an older structure, and no ALTER is queued.", context.subject))
 }
@@ -75,16 +78,22 @@ fn split_brains(examiner: &mut Examiner<'_, '_>) {
     }
 }
 
-/// By `system.clusters` entry, the hosts of the shard that the server is in.
-fn shard_mates<'a>(view: &View<'a>, server: Server<'_>) -> Option<BTreeMap<&'a str, &'a [String]>> {
-    let mut shards: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+/// By `system.clusters` entry, the shard that the server is in.
+fn own_shards<'a>(view: &View<'a>, server: Server<'_>) -> Option<BTreeMap<&'a str, &'a Shard>> {
+    let mut shards: BTreeMap<&str, Vec<&Shard>> = BTreeMap::new();
     let entries = view.snapshot.topology.remembered(server.name())?;
     for shard in entries.iter().filter(|shard| shard.is_own && shard.is_real()) {
-        shards.entry(shard.cluster.as_str()).or_default().insert(shard.hosts.as_slice());
+        shards.entry(shard.cluster.as_str()).or_default().push(shard);
     }
     // Old servers take every replica on their host for themselves.
-    shards.retain(|_, own| own.len() == 1);
+    shards.retain(|_, own| own.windows(2).all(|pair| pair[0].hosts == pair[1].hosts));
     Some(shards.into_iter().filter_map(|(cluster, own)| Some((cluster, *own.first()?))).collect())
+}
+
+/// Whether two servers' own shards of one entry are one shard. `None` if they only read alike.
+fn is_one_shard(ours: &Shard, theirs: &Shard) -> Option<bool> {
+    let are_alike = ours.hosts == theirs.hosts;
+    (!are_alike || !ours.is_loopback()).then_some(are_alike)
 }
 
 /// Two servers must share a table's znodes if every entry that has both puts them in one shard.
@@ -100,15 +109,14 @@ fn never_meet(context: &Context<'_>, shards: &[Table<'_>]) -> Outcome {
             homes.push((
                 table,
                 server,
-                shard_mates(context.view, server).or_not_read()?,
+                own_shards(context.view, server).or_not_read()?,
                 replica.state.is_some(),
             ));
         }
     }
-    for (index, (table, server, mates, was_read)) in homes.iter().enumerate() {
-        for (other, other_server, other_mates, other_was_read) in &homes[index + 1..] {
-            let in_both =
-                mates.iter().filter_map(|(cluster, hosts)| Some(other_mates.get(cluster)? == hosts));
+    for (index, (table, server, ours, was_read)) in homes.iter().enumerate() {
+        for (other, other_server, theirs, other_was_read) in &homes[index + 1..] {
+            let in_both = ours.iter().filter_map(|(cluster, own)| is_one_shard(own, theirs.get(cluster)?));
             let are_one_shard = in_both.reduce(|all, together| all && together) == Some(true);
             if (table.ensemble, table.path) == (other.ensemble, other.path) || !are_one_shard {
                 continue;

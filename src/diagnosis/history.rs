@@ -8,18 +8,21 @@ use std::time::Duration;
 use super::trend::Trend;
 use crate::base::clock::Moment;
 use crate::base::hash::hash;
-use crate::model::replica::ReplicaStatus;
-use crate::model::view::{Replica, Server, Table, View};
+use crate::model::replica::{EntryGroup, ReplicaStatus};
+use crate::model::view::{Replica, Server, Table, TableKey, View};
 
-/// What is tracked. Replicas are named by `Table::path` and their own name.
+/// What is tracked. Replicas are named by their table's key and their own name.
 #[derive(Clone, Copy, Hash)]
 pub enum Key<'a> {
-    QueueEntries(&'a str, &'a str),
-    Delay(&'a str, &'a str),
-    OldestEntry(&'a str, &'a str),
-    WorkBytes(&'a str, &'a str),
-    MutationPartsLeft(&'a str, &'a str),
-    BrokenParts(&'a str, &'a str),
+    QueueEntries(TableKey<'a>, &'a str),
+    Delay(TableKey<'a>, &'a str),
+    OldestEntry(TableKey<'a>, &'a str),
+    OldEntries(TableKey<'a>, &'a str),
+    OldInserts(TableKey<'a>, &'a str),
+    /// Also the part that is being made.
+    WorkBytes(TableKey<'a>, &'a str, &'a str),
+    MutationPartsLeft(TableKey<'a>, &'a str),
+    BrokenParts(TableKey<'a>, &'a str),
     /// Server and error name.
     Errors(&'a str, &'a str),
     /// Server and operation.
@@ -39,6 +42,12 @@ pub struct History {
     writable_in_run: HashMap<u64, i64>,
     /// By server. A table that it did not list then had no broken part.
     broken_parts_read_at: HashMap<String, Moment>,
+    /// How long each replica has been seen read-only since it last took writes, through any number of restarts.
+    read_only_for: HashMap<u64, Duration>,
+    /// For each replica with an old structure: where the log ended when that was first seen.
+    log_end_at_mismatch: HashMap<u64, u64>,
+    /// When each collector and target that has not reported yet was first expected.
+    waiting_since: HashMap<u64, Moment>,
     now: Moment,
     interval: Duration,
 }
@@ -55,16 +64,30 @@ impl History {
     /// Whether the replica has been writable since its server started, and so is no longer loading.
     pub fn has_started(&self, table: &Table<'_>, replica: &Replica<'_>) -> bool {
         let run = replica.server.and_then(Server::info).map(|info| info.started_unix);
-        run.is_some() && self.writable_in_run.get(&hash((table.path, replica.name))).copied() == run
+        run.is_some() && self.writable_in_run.get(&hash((table.key(), replica.name))).copied() == run
+    }
+
+    pub fn read_only_for(&self, table: &Table<'_>, replica: &Replica<'_>) -> Duration {
+        self.read_only_for.get(&hash((table.key(), replica.name))).copied().unwrap_or_default()
+    }
+
+    pub fn log_end_at_mismatch(&self, table: &Table<'_>, replica: &Replica<'_>) -> Option<u64> {
+        self.log_end_at_mismatch.get(&hash((table.key(), replica.name))).copied()
+    }
+
+    /// How long its first poll has been awaited.
+    pub fn waiting_for(&self, collector: &str, target: &str) -> Duration {
+        self.waiting_since.get(&hash((collector, target))).map_or(Duration::ZERO, |&since| self.now.since(since))
     }
 
     /// Folding the same readings again changes nothing.
     pub fn fold(&mut self, view: &View<'_>) {
+        self.fold_waits(view, view.now.moment.since(self.now).min(view.setup.interval));
         (self.now, self.interval) = (view.now.moment, view.setup.interval);
         let mut writable_in_run = HashMap::with_capacity(self.writable_in_run.len());
         for table in &view.tables {
             for replica in &table.replicas {
-                let key = hash((table.path, replica.name));
+                let key = hash((table.key(), replica.name));
                 let info = replica
                     .server
                     .and_then(Server::info)
@@ -81,6 +104,26 @@ impl History {
         // A trend outlasts a failed poll or two, and no more.
         let (now, patience) = (self.now, self.interval * 4);
         self.trends.retain(|_, trend| now.since(trend.seen_at) <= patience);
+    }
+
+    /// What may be normal for a while, and is a fault if it never ends.
+    fn fold_waits(&mut self, view: &View<'_>, elapsed: Duration) {
+        let (mut read_only_for, mut log_end_at_mismatch) = (HashMap::new(), HashMap::new());
+        for (table, replica) in view.replicas() {
+            let key = || hash((table.key(), replica.name));
+            if replica.status != ReplicaStatus::Writable {
+                let more = if replica.status == ReplicaStatus::ReadOnly { elapsed } else { Duration::ZERO };
+                read_only_for.insert(key(), self.read_only_for(table, replica) + more);
+            }
+            if table.metadata_is_behind(replica) == Some(true) {
+                let log_end = self.log_end_at_mismatch(table, replica).or(table.znodes.and_then(|read| read.next_log_index));
+                log_end_at_mismatch.extend(log_end.map(|log_end| (key(), log_end)));
+            }
+        }
+        (self.read_only_for, self.log_end_at_mismatch) = (read_only_for, log_end_at_mismatch);
+        let waiting = view.snapshot.health().filter(|entry| entry.health.is_waiting());
+        let keys = waiting.map(|entry| hash((entry.collector.name(), entry.target)));
+        self.waiting_since = keys.map(|key| (key, self.waiting_since.get(&key).copied().unwrap_or(view.now.moment))).collect();
     }
 
     fn track(&mut self, key: Key<'_>, at: Option<Moment>, value: f64) {
@@ -100,20 +143,27 @@ impl History {
 
     fn fold_replica(&mut self, view: &View<'_>, table: &Table<'_>, replica: &Replica<'_>) {
         let (Some(state), Some(server)) = (replica.state, replica.server.map(Server::name)) else { return };
-        let (snapshot, path, name) = (view.snapshot, table.path, replica.name);
+        let (snapshot, shard, name) = (view.snapshot, table.key(), replica.name);
         if state.queue_size > 0 || state.absolute_delay > 0 {
             let at = snapshot.replicas.read_at(server);
-            self.track(Key::QueueEntries(path, name), at, state.queue_size.into());
-            self.track(Key::OldestEntry(path, name), at, state.oldest_entry_seconds.into());
-            self.track(Key::Delay(path, name), at, state.absolute_delay as f64);
+            self.track(Key::QueueEntries(shard, name), at, state.queue_size.into());
+            self.track(Key::OldestEntry(shard, name), at, state.oldest_entry_seconds.into());
+            self.track(Key::Delay(shard, name), at, state.absolute_delay as f64);
             if let Some(queue) = replica.queue() {
-                let bytes = queue.map_or(0, |queue| queue.work_bytes);
-                self.track(Key::WorkBytes(path, name), snapshot.queue.read_at(server), bytes as f64);
+                let at = snapshot.queue.read_at(server);
+                let old = |keep: fn(&EntryGroup) -> bool| {
+                    replica.entry_groups().iter().filter(|group| keep(group)).map(|group| group.old_entries as f64).sum()
+                };
+                self.track(Key::OldEntries(shard, name), at, old(|_| true));
+                self.track(Key::OldInserts(shard, name), at, old(EntryGroup::is_of_inserts));
+                for work in queue.into_iter().flat_map(|queue| &queue.running) {
+                    self.track(Key::WorkBytes(shard, name, &work.part), at, work.bytes as f64);
+                }
             }
         }
         if let Some(Some(mutation)) = replica.read(|snapshot| &snapshot.mutations) {
             let at = snapshot.mutations.read_at(server);
-            self.track(Key::MutationPartsLeft(path, name), at, mutation.parts_left as f64);
+            self.track(Key::MutationPartsLeft(shard, name), at, mutation.parts_left as f64);
         }
     }
 
@@ -127,7 +177,7 @@ impl History {
             else {
                 continue;
             };
-            let key = Key::BrokenParts(table.path, replica.name);
+            let key = Key::BrokenParts(table.key(), replica.name);
             if self.trend(key).is_none() && replica.state.is_some() {
                 self.track(key, self.broken_parts_read_at.get(server).copied(), 0.0);
             }

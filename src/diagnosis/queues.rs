@@ -32,19 +32,19 @@ fn fell_within(context: &Context<'_>, key: Key<'_>, within: Duration) -> Result<
     context.history.trend(key).and_then(|trend| trend.fell_within(within)).or_too_early()
 }
 
-fn is_draining(
+/// Whether a merge, mutation or fetch that makes a wanted part has moved on this replica.
+fn is_working(
     context: &Context<'_>,
     table: &Table<'_>,
     replica: &Replica<'_>,
-) -> Result<bool, UnknownReason> {
-    is_falling(context, Key::QueueEntries(table.path, replica.name))
-}
-
-/// Whether a merge, mutation or fetch of the table has moved on this replica.
-fn is_working(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>, within: Duration) -> bool {
-    let is_running = replica.queue().flatten().is_some_and(|queue| queue.work_bytes > 0);
-    let trend = context.history.trend(Key::WorkBytes(table.path, replica.name));
-    trend.and_then(|trend| trend.changed_within(within)).unwrap_or(is_running)
+    within: Duration,
+    is_wanted: impl Fn(&str) -> bool,
+) -> bool {
+    let running = replica.queue().flatten().into_iter().flat_map(|queue| &queue.running);
+    running.filter(|work| is_wanted(&work.part)).any(|work| {
+        let trend = context.history.trend(Key::WorkBytes(table.key(), replica.name, &work.part));
+        trend.and_then(|trend| trend.changed_within(within)).unwrap_or(work.bytes > 0)
+    })
 }
 
 pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
@@ -57,8 +57,9 @@ pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
     let delay = state.delay_seconds().ok_or(no_delay)?;
     let (subject, behind) = (context.subject, || span(Duration::from_secs(delay)));
     if is_too_old(context, table, replica, delay)?
-        && !is_falling(context, Key::Delay(table.path, replica.name))?
-        && !is_draining(context, table, replica)?
+        && !is_falling(context, Key::Delay(table.key(), replica.name))?
+        // A clone fetches in no order, so its oldest insert may be the last to arrive.
+        && !is_falling(context, Key::OldInserts(table.key(), replica.name))?
     {
         return fault(None, format!("{subject} is {} behind, and is not catching up.", behind()));
     }
@@ -90,7 +91,7 @@ pub fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
         return RIGHT;
     }
     let has = format!("{} has {}", context.subject, count(entries, "queue entry"));
-    match is_draining(context, table, replica)? {
+    match is_falling(context, Key::QueueEntries(table.key(), replica.name))? {
         true => minor(None, format!("{has}, and is working them off.")),
         false => fault(None, format!("{has}, and they are not draining.")),
     }
@@ -112,7 +113,7 @@ pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
         is_too_old(context, table, replica, group.oldest_seconds.min(oldest.into())) == Ok(true)
     });
     let lately = context.intervals(WINDOW);
-    let is_idle = || !table.replicas.iter().any(|worker| is_working(context, table, worker, lately));
+    let is_idle = || !table.replicas.iter().any(|worker| is_working(context, table, worker, lately, |_| true));
     let is_held_up =
         |group: &EntryGroup| group.is_held_up() || (group.oldest_seconds > lately.as_secs() && is_idle());
     let Some(group) = old.or_else(|| worst(&is_held_up)) else { return RIGHT };
@@ -134,16 +135,17 @@ fn is_progressing(
     group: &EntryGroup,
 ) -> Result<bool, UnknownReason> {
     let within = context.intervals(WINDOW).min(context.threshold_duration().max(context.intervals(2)));
-    let oldest_was_done = fell_within(context, Key::OldestEntry(table.path, replica.name), within)?;
+    let oldest_was_done = fell_within(context, Key::OldestEntry(table.key(), replica.name), within)?;
     if group.failing {
         return Ok(oldest_was_done);
     }
     // With zero-copy, a merge or mutation waits while another replica does the work.
     let zero_copy = replica.settings().is_some_and(TableSettings::is_zero_copy);
     let mut workers = table.replicas.iter().filter(|worker| worker.name == replica.name || zero_copy);
+    let waits_its_turn = || is_falling(context, Key::OldEntries(table.key(), replica.name));
     Ok(oldest_was_done
-        || is_draining(context, table, replica)?
-        || workers.any(|worker| is_working(context, table, worker, within)))
+        || workers.any(|worker| is_working(context, table, worker, within, |part| part == group.part))
+        || waits_its_turn()?)
 }
 
 pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
@@ -168,13 +170,13 @@ pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replic
         return RIGHT;
     }
     let threshold = context.threshold_duration();
-    let mutates = |worker: &Replica<'_>| worker.state.is_some_and(|state| state.part_mutations_in_queue > 0);
+    let mutates = |worker: &Replica<'_>| {
+        let is_mutated = |part: &str| worker.entry_groups().iter().any(|group| group.kind == "MUTATE_PART" && group.part == part);
+        is_working(context, table, worker, threshold, is_mutated)
+    };
     if !is_old
-        || table
-            .replicas
-            .iter()
-            .any(|worker| mutates(worker) && is_working(context, table, worker, threshold))
-        || fell_within(context, Key::MutationPartsLeft(table.path, replica.name), threshold)?
+        || table.replicas.iter().any(mutates)
+        || fell_within(context, Key::MutationPartsLeft(table.key(), replica.name), threshold)?
     {
         let left = count(mutation.parts_left.max(0), "part");
         return minor(None, format!("{what} is {age} old, with {left} to go."));

@@ -15,7 +15,9 @@ pub fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>
         return RIGHT;
     }
     let (server, state) = replica.server.zip(replica.state).or_unread_on(replica)?;
-    let is_young = server.info().is_some_and(|info| info.uptime_seconds < LOADING_SECONDS);
+    // A server in a crash loop is always young.
+    let is_young = server.info().is_some_and(|info| info.uptime_seconds < LOADING_SECONDS)
+        && context.history.read_only_for(table, replica).as_secs() < LOADING_SECONDS;
     let session_is_gone = (FaultCause::SessionExpired, "its ZooKeeper session is gone");
     let (cause, why) = if server.session(table.ensemble) == Some(false) {
         session_is_gone

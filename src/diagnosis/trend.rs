@@ -40,12 +40,16 @@ impl Trend {
         within.or(earlier.clone().next()).map(|(_, then)| value - then)
     }
 
-    /// A fall over the window that is large, or steady. A value that only wavers has neither.
+    /// A fall over the window that is steady, or large and to a new low. A value that only wavers has neither.
     pub fn is_falling(&self) -> Option<bool> {
         let (fall, half) = (-self.change(WINDOW)?, self.points.len() / 2);
         let values = || self.points.iter().map(|(_, value)| *value);
         let steady = values().skip(half).fold(0.0, f64::max) <= values().take(half).fold(f64::MAX, f64::min);
-        Some(fall > 0.0 && (steady || fall > self.latest().1 / 10.0))
+        let (earlier, later) = (|| values().take(half), || values().skip(half));
+        let mean = |sum: f64, count: usize| sum / count as f64;
+        let is_large = mean(later().sum(), self.points.len() - half) < 0.9 * mean(earlier().sum(), half)
+            && later().fold(f64::MAX, f64::min) < earlier().fold(f64::MAX, f64::min);
+        Some(fall > 0.0 && (steady || is_large))
     }
 
     pub fn covers(&self, span: Duration) -> bool {

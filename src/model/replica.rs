@@ -98,6 +98,9 @@ pub struct EntryGroup {
     pub entries: u64,
     #[serde(deserialize_with = "number")]
     pub oldest_seconds: u64,
+    /// Those that are older than the trends reach. Entries that come and go do not move this.
+    #[serde(deserialize_with = "number")]
+    pub old_entries: u64,
 }
 
 impl EntryGroup {
@@ -111,6 +114,10 @@ impl EntryGroup {
         signs.into_iter().find(|(sign, _)| self.postponed_because.contains(sign)).map(|(_, what)| what)
     }
 
+    pub fn is_of_inserts(&self) -> bool {
+        matches!(self.kind.as_str(), "GET_PART" | "ATTACH_PART")
+    }
+
     /// The entries do not merely wait their turn.
     pub fn is_held_up(&self) -> bool {
         self.failing || self.stopped().is_some() || self.cause() == FaultCause::DiskFull
@@ -120,8 +127,17 @@ impl EntryGroup {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableQueue {
     pub groups: Vec<EntryGroup>,
-    /// Bytes handled by the merges, mutations and fetches now running. A change in it is progress.
-    pub work_bytes: u64,
+    pub running: Vec<Work>,
+}
+
+/// A merge, mutation or fetch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Work {
+    /// The part that it makes.
+    pub part: String,
+    /// Handled so far. A change is progress.
+    #[serde(deserialize_with = "number")]
+    pub bytes: u64,
 }
 
 /// A table's oldest unfinished mutation. The later ones wait for it.

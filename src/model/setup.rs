@@ -27,7 +27,7 @@ impl Setup {
         Self { cluster: cluster.clone(), interval: config.interval, timeout: config.timeout, mode }
     }
 
-    /// The period of what changes rarely or costs much to read.
+    /// The period of what changes rarely or costs much to read. Trends reach as far back.
     pub fn slow_interval(&self) -> Duration {
         self.interval * 20
     }

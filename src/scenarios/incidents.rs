@@ -47,6 +47,24 @@ fn a_dead_server_is_one_page() {
 }
 
 #[test]
+fn a_replica_that_never_loads_between_crashes_is_paged() {
+    let phases: [(u32, Change); 2] = [(1, |world| world.r2.stop()), (8, |world| world.r2.restart())];
+    assert_eq!(pages(&phases.repeat(4)), ["ClickHouseReplicaReadOnly"]);
+}
+
+#[test]
+fn a_first_poll_that_hangs_is_paged() {
+    let mut fixture = Fixture::unread("");
+    let mut fired = Vec::new();
+    for _ in 0..70 {
+        fixture.now.moment = fixture.now.moment + fixture.setup.interval;
+        let (_, transitions) = fixture.monitor.step(&fixture.snapshot, fixture.now);
+        fired.extend(transitions.into_iter().filter(|change| change.to == Some(State::Firing)));
+    }
+    assert!(!fired.is_empty() && fired.iter().all(|change| change.alert.finding.summary.contains("not read after")));
+}
+
+#[test]
 fn a_dead_cluster_is_one_page() {
     assert_eq!(pages(&[(30, |world| world.on_both(Host::stop))]), ["ClickHouseClusterUnreachable"]);
 }

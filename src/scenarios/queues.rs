@@ -15,7 +15,8 @@ fn lagging() {
     // A clone fetches in no order, so its oldest entry ages while its queue drains.
     alert.ignores(|world| {
         world.r2.state.absolute_delay = (9000 + world.polls * 15).into();
-        world.r2.state.queue_size = 900 - world.polls * 10;
+        world.r2.enqueue("GET_PART", 9000, "", "");
+        world.r2.multiply_entries(900 - world.polls * 10);
     });
     // Until its first queue update, a server reports the Unix time.
     alert.ignores(|world| world.r2.state.absolute_delay = 1_800_000_000);
@@ -54,11 +55,11 @@ fn an_old_entry_is_not_stuck_while_work_goes_on() {
     alert.ignores(|world| world.r2.enqueue("GET_PART", OLD - 1, "Code: 234.", ""));
     alert.ignores(|world| {
         world.r2.enqueue("MERGE_PARTS", OLD, "", "");
-        world.r2.queue.work_bytes += 1000;
+        world.r2.work_on("all_1_1_0");
     });
     alert.ignores(|world| {
         world.r2.enqueue("GET_PART", OLD, "", "8 fetches already executing");
-        world.r2.state.queue_size = 90 - world.polls;
+        world.r2.multiply_entries(90 - world.polls);
     });
 }
 
@@ -70,7 +71,7 @@ fn a_peers_merge_is_progress_only_with_zero_copy() {
                 Some(Box::new(RemoteSettings { zero_copy, ..RemoteSettings::default() }));
             world.r2.enqueue("MERGE_PARTS", OLD, "", "waiting for another replica");
             world.r1.enqueue("MERGE_PARTS", OLD, "", "");
-            world.r1.queue.work_bytes += 1000;
+            world.r1.work_on("all_1_1_0");
         }
     };
     let alert = alert("ClickHouseQueueStuck", R2);
@@ -82,8 +83,39 @@ fn a_peers_merge_is_progress_only_with_zero_copy() {
 fn other_work_does_not_hide_an_entry_that_fails() {
     alert("ClickHouseQueueStuck", R2).holds_because("no_replica_has_part", |world| {
         world.r2.enqueue("GET_PART", OLD, "Code: 234.", "");
-        world.r2.state.queue_size = 90 - world.polls;
-        world.r2.queue.work_bytes += 1000;
+        world.r2.multiply_entries(90 - world.polls);
+        world.r2.work_on("all_1_1_0");
+    });
+}
+
+#[test]
+fn entries_that_come_and_go_are_no_progress() {
+    let jitter = |base: u32| {
+        move |world: &mut World| {
+            world.r2.enqueue("GET_PART", OLD, "", "fetches are cancelled");
+            world.r2.state.absolute_delay = (OLD + world.polls * 15).into();
+            world.r2.state.queue_size = base + [0, 15, 15, 1][world.polls as usize % 4];
+        }
+    };
+    for (name, base) in [("ClickHouseReplicaLagging", 1), ("ClickHouseQueueStuck", 1), ("ClickHouseQueueBacklog", 110)] {
+        let mut fixture = Fixture::healthy().after(20, jitter(base));
+        for _ in 0..20 {
+            fixture = fixture.after(1, jitter(base));
+            alert(name, R2).expect_in(&fixture);
+        }
+    }
+}
+
+#[test]
+fn another_merge_of_the_table_is_no_progress() {
+    alert("ClickHouseQueueStuck", R2).holds(|world| {
+        world.r2.enqueue("MERGE_PARTS", OLD, "", "postponed");
+        world.r2.work_on("all_7_9_1");
+    });
+    alert("ClickHouseMutationStuck", R2).holds_because("no_progress", |world| {
+        world.r2.mutation = Some(Unfinished { age_seconds: OLD.into(), ..Unfinished::default() });
+        world.r2.enqueue("MUTATE_PART", OLD, "", "postponed");
+        world.r2.work_on("all_7_9_1");
     });
 }
 
@@ -108,7 +140,7 @@ fn mutation_stuck() {
         world.r2.mutation = mutation(OLD, 1, "");
         world.r2.enqueue("MUTATE_PART", OLD, "", "");
         world.r2.state.part_mutations_in_queue = 1;
-        world.r2.queue.work_bytes += 1000;
+        world.r2.work_on("all_1_1_0");
     });
 }
 

@@ -42,6 +42,12 @@ impl Bench {
         self.step(seconds, findings, true);
     }
 
+        /// Longer than any quiet spell.
+    fn see_a_quiet_hour(&mut self) {
+        self.see(15, &[]);
+        self.see(3600, &[]);
+    }
+
     /// So many seconds later, every check's answer is *unknown*.
     fn go_blind(&mut self, seconds: u64) {
         self.step(seconds, &[], false);

@@ -45,10 +45,11 @@ impl Collector for Ddl {
             |name: &str| snapshot.sessions.current(name).and_then(|all| all.get(DEFAULT_ENSEMBLE).copied());
         let Some(server) = servers.iter().find(|server| session(&server.name) == Some(true)) else {
             let cut_off = servers.iter().any(|server| session(&server.name) == Some(false));
-            return if cut_off {
-                Err(Failure::new(Cause::NoSession, "no server has a session"))
-            } else {
-                Ok(Tasks::default())
+            // A session that could not be asked about is not the lack of an ensemble.
+            let is_unasked = servers.iter().any(|server| snapshot.sessions.current(&server.name).is_none());
+            return match cut_off || is_unasked {
+                true => Err(Failure::new(Cause::NoSession, "no server is known to have a session")),
+                false => Ok(Tasks::default()),
             };
         };
         let sql = "SELECT minIf(entry, waits) AS oldest, uniqExactIf(entry, waits) AS unfinished, \
