@@ -29,6 +29,7 @@ pub enum Key<'a> {
     StoreRequests(&'a str, &'a str),
     StoreFailures(&'a str, &'a str),
     StoreThrottled(&'a str, &'a str),
+    StoreLookups(&'a str, &'a str),
     /// Path and `czxid`.
     ExclusiveLock(&'a str, i64),
 }
@@ -200,6 +201,7 @@ impl History {
             self.track_counter(Key::StoreRequests(name, operation), at, requests.total);
             self.track_counter(Key::StoreFailures(name, operation), at, requests.failed);
             self.track_counter(Key::StoreThrottled(name, operation), at, requests.throttled);
+            self.track_counter(Key::StoreLookups(name, operation), at, requests.lookups);
         }
     }
 

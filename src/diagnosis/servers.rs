@@ -74,7 +74,7 @@ pub fn store_errors(context: &Context<'_>, server: Server<'_>) -> Outcome {
     let mut outcome = hdfs_errors(context, name, counters);
     for operation in ["write", "read"] {
         let requests = recent(Key::StoreRequests(name, operation))?;
-        let failures = recent(Key::StoreFailures(name, operation))?;
+        let failures = store_failures(context, name, operation, RECENT_INTERVALS).or_too_early()?.real;
         let share = (failures / requests.max(1.0)).min(1.0);
         if failures > 1.0 && share > context.threshold_number() {
             let throttled = recent(Key::StoreThrottled(name, operation))? * 2.0 > failures;
@@ -90,11 +90,36 @@ pub fn store_errors(context: &Context<'_>, server: Server<'_>) -> Outcome {
         let has_failed = counters.store.get(operation).is_some_and(|requests| requests.failed > 0);
         let failed_lately =
             has_failed && rose_within(context, Key::StoreFailures(name, operation), WINDOW) != Some(false);
-        if requests < 2.0 && failed_lately && matches!(outcome, Ok(None)) {
+        let were_lookups = store_failures(context, name, operation, WINDOW)
+            .is_some_and(|failures| failures.counted > 0.0 && failures.real < 1.0);
+        if requests < 2.0 && failed_lately && !were_lookups && matches!(outcome, Ok(None)) {
             outcome = Err(UnknownReason::QuietSoFar);
         }
     }
     outcome
+}
+
+struct StoreFailures {
+    counted: f64,
+    real: f64,
+}
+
+/// A server counts a lookup of an absent object as a failed read, and a walk of an `s3_plain_rewritable` disk
+/// makes several. A lookup that really fails raises `S3_ERROR`, is throttled, or is counted again at each retry.
+fn store_failures(
+    context: &Context<'_>,
+    server: &str,
+    operation: &str,
+    intervals: u32,
+) -> Option<StoreFailures> {
+    let change = |key: Key<'_>| context.history.trend(key).and_then(|trend| trend.change(intervals));
+    let counted = change(Key::StoreFailures(server, operation))?;
+    if change(Key::Errors(server, ServerError::S3Error.into())).is_some_and(|raised| raised > 0.0) {
+        return Some(StoreFailures { counted, real: counted });
+    }
+    let lookups = change(Key::StoreLookups(server, operation))?;
+    let throttled = change(Key::StoreThrottled(server, operation))?;
+    Some(StoreFailures { counted, real: (counted - lookups).max(throttled) })
 }
 
 fn s3_cause(context: &Context<'_>, counters: &ServerCounters) -> FaultCause {

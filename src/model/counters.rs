@@ -25,6 +25,8 @@ pub struct Requests {
     pub failed: u64,
     pub throttled: u64,
     pub micros: u64,
+    /// Those that ask whether an object exists. The answer "no" counts among `failed`.
+    pub lookups: u64,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -2,10 +2,10 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
 
 use super::agreement::assert_no_output_is_healthy;
-use super::{POLLS, alert, described, has_ended};
+use super::{CH2, POLLS, alert, described, has_ended};
 use crate::base::failure::{Cause, Failure};
 use crate::base::labels::Pairs;
-use crate::fixture::Fixture;
+use crate::fixture::{Fixture, World};
 use crate::model::lead::Lead;
 use crate::model::objects::{Coverage, Expected, MissingPart, Sample};
 use crate::model::settings::RemoteSettings;
@@ -122,4 +122,21 @@ fn missing_objects_end_only_once_their_table_has_been_searched() {
     };
     assert!(!has_ended(&finding, &restarted(sample(2, 0))), "a sample from before the lead ends it");
     assert!(has_ended(&finding, &restarted(Sample { searched: table(), ..sample(2, 0) })));
+}
+
+#[test]
+fn a_lookup_of_an_absent_object_is_no_store_error() {
+    let look_up = |world: &mut World, tries: u64| {
+        let reads = world.r2.store.entry("read".to_owned()).or_default();
+        reads.lookups += 4;
+        reads.total += 4 * tries;
+        reads.failed += 4 * tries;
+    };
+    let alert = alert("ClickHouseObjectStoreErrors", CH2);
+    alert.ignores(|world| look_up(world, 1));
+    alert.holds_because("unreachable", |world| look_up(world, 10));
+    alert.holds_because("denied", |world| {
+        look_up(world, 1);
+        world.r2.raise("S3_ERROR", "Access Denied");
+    });
 }

@@ -61,8 +61,10 @@ impl Collector for Counters {
             let event = |name: &str| events.get(&format!("DiskS3{operation}{name}")).copied().unwrap_or(0);
             let throttled = event("RequestsThrottling");
             let failed = event("RequestsErrors").saturating_add(throttled);
-            let requests =
-                Requests { total: event("RequestsCount"), failed, throttled, micros: event("Microseconds") };
+            let heads = events.get("DiskS3HeadObject").copied().unwrap_or(0);
+            let lookups = if operation == "Read" { heads } else { 0 };
+            let (total, micros) = (event("RequestsCount"), event("Microseconds"));
+            let requests = Requests { total, failed, throttled, micros, lookups };
             counters.store.insert(operation.to_lowercase(), requests);
         }
         Ok(counters)
