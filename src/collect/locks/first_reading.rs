@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 
-use super::holdings::{Hold, Parts};
+use super::holdings::{Hold, Parts, is_at_stake};
 use super::inventory::{Directory, Inventory, Subtree};
 use super::lockless::{self, Candidate};
 use crate::base::failure::{Cause, Failure};
@@ -255,11 +255,10 @@ impl<'a> FirstReading<'a> {
     /// By names alone. Only the second reading shows which object a replica really uses.
     fn find_unprotected(&mut self, of_part: &[(Object, Vec<String>)], parts: &[Option<Parts>]) {
         let Some((first, _)) = of_part.first() else { return };
-        let needs_lock = |parts: &Option<Parts>| {
-            parts.as_ref().and_then(|held| held.get(&first.part)).is_some_and(|part| part.needs_lock)
+        let users = || {
+            let replicas = self.subtree.replicas().zip(parts).enumerate();
+            replicas.filter(|(_, ((_, replica), own))| is_at_stake(&first.part, replica, own.as_ref(), parts))
         };
-        let users =
-            || self.subtree.replicas().zip(parts).enumerate().filter(|(_, (_, parts))| needs_lock(parts));
         let mut found = Vec::new();
         for (index, ((_, replica), _)) in users() {
             let name = &replica.name;

@@ -124,6 +124,15 @@ impl Parts {
     }
 }
 
+/// Whether a replica's copy of a part matters to sharing. With zero-copy off, so does an outdated copy of a part that
+/// a lagging peer has active: it will be deleted without a look at the locks.
+pub fn is_at_stake(part: &str, replica: &HostedReplica, own: Option<&Parts>, all: &[Option<Parts>]) -> bool {
+    let Some(copy) = own.and_then(|parts| parts.get(part)) else { return false };
+    let peer_needs_it =
+        || all.iter().flatten().any(|parts| parts.get(part).is_some_and(|held| held.needs_lock));
+    copy.needs_lock || (!replica.settings.zero_copy && copy.hold == Hold::Outdated && peer_needs_it())
+}
+
 fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
     let of_table =
         format!("WHERE database = {} AND table = {}", literal(&replica.database), literal(&replica.table));

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use futures::future::join_all;
 
 use super::first_reading::FirstReading;
-use super::holdings::{Hold, Parts, References, Sought};
+use super::holdings::{Hold, Parts, References, Sought, is_at_stake};
 use super::inventory::{HostedReplica, Inventory};
 use super::lockless;
 use super::verdict::{self, Facts, Judged};
@@ -234,7 +234,7 @@ impl Audit<'_> {
                 }
                 continue;
             };
-            let uses_it = parts.get(&object.part).is_some_and(|part| part.needs_lock)
+            let uses_it = is_at_stake(&object.part, replica, Some(parts), self.parts)
                 && references
                     .directories(&object.id)
                     .iter()

@@ -1,10 +1,10 @@
 //! Each fault that the audit reports, in a table of its own.
 
 use serde_json::json;
-use xtask::{Cluster, Operator};
+use xtask::{Cluster, Operator, ZERO_COPY};
 
 use super::audit::{DISABLED, Finding, Listing, MERGE_LOCK_STUCK, MISSING, expect_only, operators};
-use super::tables::{ABSENT_PART, FIRST_PART, lock_of, shared, start_cluster, switch_zero_copy};
+use super::tables::{ABSENT_PART, FIRST_PART, filled, lock_of, shared, start_cluster, switch_zero_copy};
 
 pub struct Planted {
     pub findings: Vec<Finding>,
@@ -62,6 +62,15 @@ fn remove_every_lock(cluster: &Cluster) -> Vec<Finding> {
     findings
 }
 
+/// r1 no longer has a shared part active, and will delete the objects that r2 still reads.
+fn merge_ahead_with_zero_copy_off(cluster: &Cluster) -> Finding {
+    filled(cluster, "ahead", &[ZERO_COPY, "old_parts_lifetime = 3600"]);
+    cluster.sql(1, "SYSTEM STOP REPLICATION QUEUES d.ahead");
+    switch_zero_copy(cluster, 0, "ahead", false);
+    cluster.sql(0, "OPTIMIZE TABLE d.ahead FINAL");
+    Finding::new(DISABLED, "ahead", "r1")
+}
+
 #[test]
 fn commands_find_each_fault_and_nothing_else() {
     let cluster = start_cluster(2);
@@ -70,6 +79,7 @@ fn commands_find_each_fault_and_nothing_else() {
     cluster.insert(0, "plain", 2);
     let mut planted = plant_faults(&cluster);
     planted.findings.extend(remove_every_lock(&cluster));
+    planted.findings.push(merge_ahead_with_zero_copy_off(&cluster));
 
     for mut operator in operators(&cluster) {
         expect_planted_merge_lock_soon(&mut operator);
