@@ -127,7 +127,7 @@ fn disabled_while_shared(context: &Context<'_>, locks: &TableLocks, replica: &st
 }
 
 fn merge_lock_stuck(context: &Context<'_>, locks: &TableLocks, holder: &str) -> Outcome {
-    let threshold = context.threshold_duration();
+    let (threshold, mut outcome) = (context.threshold_duration(), RIGHT);
     for lock in locks.exclusive.iter().filter(|lock| lock.holder == holder) {
         let age = context.view.age_of(lock.created_unix_millis);
         if age <= threshold {
@@ -135,6 +135,10 @@ fn merge_lock_stuck(context: &Context<'_>, locks: &TableLocks, holder: &str) -> 
         }
         if !lock.holder_was_read {
             return Err(UnknownReason::NotScanned);
+        }
+        if lock.is_moving {
+            outcome = Err(UnknownReason::NotShown);
+            continue;
         }
         let trend = context.history.trend(Key::ExclusiveLock(&lock.path, lock.czxid));
         if lock.work_bytes.is_none()
@@ -149,5 +153,5 @@ fn merge_lock_stuck(context: &Context<'_>, locks: &TableLocks, holder: &str) -> 
             );
         }
     }
-    RIGHT
+    outcome
 }

@@ -58,6 +58,8 @@ pub struct ExclusiveLock {
     pub holder_was_read: bool,
     /// Bytes handled by the holder's merge, mutation or move of this part. `None` if it runs none.
     pub work_bytes: Option<u64>,
+    /// A move shows no progress, so nothing tells a long one from a hung one.
+    pub is_moving: bool,
 }
 
 /// The locks of one shard of one table, or of a subtree that matches no table.

@@ -83,9 +83,15 @@ fn merge_lock_stuck() {
         created_unix_millis: START_UNIX_MILLIS - minutes_old * 60_000,
         holder_was_read: true,
         work_bytes,
+        is_moving: false,
     };
     let alert = alert("ClickHouseZeroCopyMergeLockStuck", R2).seen_by("locks");
-    alert.holds(|world| world.locks.exclusive = vec![lock(61, None)]);
+    let finding = alert.holds(|world| world.locks.exclusive = vec![lock(61, None)]);
+    let moving = |world: &mut World| {
+        world.locks.exclusive = vec![ExclusiveLock { is_moving: true, ..lock(61, Some(world.polls.into())) }];
+    };
+    alert.ignores(moving);
+    assert!(!has_ended(&finding, &Fixture::healthy().after(POLLS, moving)), "a move may be hung");
     alert.holds(|world| world.locks.exclusive = vec![lock(61, Some(1000))]);
     alert.ignores(|world| world.locks.exclusive = vec![lock(55, None)]);
     alert.ignores(|world| world.locks.exclusive = vec![lock(61, Some(world.polls.into()))]);

@@ -49,6 +49,7 @@ pub struct Part {
     pub needs_lock: bool,
     pub bytes: Option<u64>,
     pub work_bytes: Option<u64>,
+    pub is_moving: bool,
 }
 
 /// One replica's parts, by the hash of their names, which keeps a huge table small.
@@ -113,9 +114,11 @@ impl Parts {
             needs_lock: false,
             bytes: None,
             work_bytes: None,
+            is_moving: false,
         });
         part.hold = part.hold.min(hold);
         part.needs_lock |= row.needs_lock;
+        part.is_moving |= hold == Hold::Moving;
         match hold {
             Hold::Merging | Hold::Moving | Hold::Fetching => part.work_bytes = Some(row.bytes),
             Hold::Active | Hold::Outdated => part.bytes = Some(row.bytes),

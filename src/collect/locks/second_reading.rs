@@ -255,14 +255,24 @@ impl Audit<'_> {
             let Some(Znode { value: holder, czxid, created_unix_millis, .. }) = znode else { continue };
             let own =
                 reading.subtree.replicas().zip(self.parts).filter(|((_, replica), _)| replica.name == holder);
-            let work_bytes = own.filter_map(|(_, parts)| parts.as_ref()?.get(&part)?.work_bytes).max();
+            let copies: Vec<_> = own.filter_map(|(_, parts)| parts.as_ref()?.get(&part)).collect();
+            let work_bytes = copies.iter().filter_map(|copy| copy.work_bytes).max();
+            let is_moving = copies.iter().any(|copy| copy.is_moving);
             let report = reading.registered.iter().position(|names| names.contains(&holder));
             let holder_was_read =
                 reading.reports.iter().all(|report| !report.unread_replicas.contains(&holder))
                     && (report.is_some()
                         || (self.inventory.unread_shards.is_empty() && !reading.subtree.owners.is_empty()));
-            let lock =
-                ExclusiveLock { path, part, holder, czxid, created_unix_millis, holder_was_read, work_bytes };
+            let lock = ExclusiveLock {
+                path,
+                part,
+                holder,
+                czxid,
+                created_unix_millis,
+                holder_was_read,
+                work_bytes,
+                is_moving,
+            };
             reading.reports[report.unwrap_or(0)].exclusive.push(lock);
         }
     }
