@@ -163,7 +163,7 @@ async fn read_server(poll: Poll<'_>, replica: &Replica<'_>) -> Result<Option<Loc
          (SELECT any(engine) FROM system.databases WHERE name = {database}) AS database_engine {in_tables}"
     );
     // Without it, the steps that need it become advice.
-    let definition = client.row::<Definition>(&sql).await.ok();
+    let definition = client.row::<Definition>(&sql).await.ok().filter(Definition::is_shown);
     Ok(Some(Local::Table { parts, patches, detached_parts, detached_namesakes, side_tables, definition }))
 }
 

@@ -80,6 +80,13 @@ pub struct Definition {
     pub feeds_views: bool,
 }
 
+impl Definition {
+    /// ClickHouse 26 blanks both texts for a user without `SHOW COLUMNS`.
+    pub fn is_shown(&self) -> bool {
+        !self.create_table_query.is_empty() && !self.engine_full.is_empty()
+    }
+}
+
 pub struct Registration {
     pub is_lost: bool,
     pub is_lost_version: i32,

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::reading::ByTable;
+use crate::base::failure::Failure;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableSettings {
@@ -33,6 +34,7 @@ pub struct RemoteSettings {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ServerSettings {
+    /// A table whose definition is hidden is not here, so its settings are unknown.
     pub tables: ByTable<TableSettings>,
     /// What a table with no settings of its own would have.
     pub defaults: RemoteSettings,
@@ -41,4 +43,6 @@ pub struct ServerSettings {
     pub dropped: ByTable<()>,
     /// Whether `system.remote_data_paths` shows frozen parts to this user.
     pub sees_frozen_parts: bool,
+    /// The first watched table that could not be seen, and why.
+    pub gap: Option<Failure>,
 }

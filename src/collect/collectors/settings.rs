@@ -1,17 +1,19 @@
 //! Each replicated table's effective settings, the remote disks, and the tables that are being dropped.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::base::failure::Failure;
+use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::parse::{engine, lock_path};
 use crate::base::row::flag;
-use crate::base::text::literals;
+use crate::base::text::{literals, table_name};
 use crate::collect::collector::{Collector, OfTable, server_run};
 use crate::collect::watch::{Connection, Poll};
+use crate::config::TableFilter;
 use crate::model::collector::CollectorId;
 use crate::model::settings::{RemoteSettings, ServerSettings, TableSettings};
 use crate::model::setup::Setup;
@@ -41,8 +43,13 @@ impl Collector for Settings {
         ))
     }
 
+    fn gap(settings: &ServerSettings) -> Option<Failure> {
+        settings.gap.clone()
+    }
+
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerSettings, Failure> {
-        read(&poll.server()?).await
+        let catalog = Catalog::read(&poll.server()?, Some(&poll.setup.cluster.tables)).await?;
+        Ok(catalog.settings)
     }
 }
 
@@ -59,48 +66,87 @@ struct Definition {
     engine_full: String,
 }
 
+/// For the lock audit, which can judge no lock of a server while one of its tables has unknown settings.
 pub async fn read(server: &Connection) -> Result<ServerSettings, Failure> {
-    let (client, schema) = (&server.client, &server.info.schema);
-    let mut defaults = BTreeMap::new();
-    let names = literals([LOG_LIMIT, ZERO_COPY, LOCK_ROOT, COMPATIBLE, NO_FREEZE]);
-    for table in ["merge_tree_settings", "replicated_merge_tree_settings"] {
-        if schema.has_table(table) {
-            let sql = format!("SELECT name, value FROM system.{table} WHERE name IN ({names})");
-            defaults.extend(client.rows::<Pair>(&sql).await?.into_iter().map(|row| (row.name, row.value)));
+    Catalog::read(server, None).await?.for_audit()
+}
+
+/// A server's settings, as its tables' definitions come in.
+#[derive(Default)]
+struct Catalog {
+    settings: ServerSettings,
+    defaults: BTreeMap<String, String>,
+    macros: Arc<BTreeMap<String, String>>,
+    remote_policies: BTreeSet<String>,
+}
+
+impl Catalog {
+    /// Only a table that `filter` allows leaves a gap.
+    async fn read(server: &Connection, filter: Option<&TableFilter>) -> Result<Self, Failure> {
+        let (client, schema) = (&server.client, &server.info.schema);
+        let mut catalog = Self { macros: server.info.macros.clone(), ..Self::default() };
+        let names = literals([LOG_LIMIT, ZERO_COPY, LOCK_ROOT, COMPATIBLE, NO_FREEZE]);
+        for table in ["merge_tree_settings", "replicated_merge_tree_settings"] {
+            if schema.has_table(table) {
+                let sql = format!("SELECT name, value FROM system.{table} WHERE name IN ({names})");
+                let rows = client.rows::<Pair>(&sql).await?;
+                catalog.defaults.extend(rows.into_iter().map(|row| (row.name, row.value)));
+            }
         }
+        let server_macro = |name: &str| server.info.macros.get(name).map(String::as_str);
+        catalog.settings.defaults = remote_settings(|name| catalog.defaults.get(name), server_macro);
+        catalog.remote_policies = read_storage(server, &mut catalog.settings).await?;
+        let sql = format!(
+            "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine_full FROM system.tables \
+             WHERE engine LIKE 'Replicated%MergeTree'",
+            schema.column_or("tables", "uuid", "''"),
+            schema.column_or("tables", "storage_policy", "''"),
+        );
+        let visit = |row: OfTable<Definition>| {
+            let is_watched = filter.is_none_or(|filter| filter.allows(&row.database, &row.table));
+            catalog.add(row, is_watched);
+            Ok(())
+        };
+        client.each_row(&sql, visit).await?;
+        if schema.has_table("dropped_tables") {
+            let sql = "SELECT database, table FROM system.dropped_tables WHERE engine LIKE 'Replicated%'";
+            catalog.settings.dropped = client.rows::<OfTable<()>>(sql).await?.into_iter().collect();
+        }
+        Ok(catalog)
     }
-    let mut settings = ServerSettings::default();
-    let server_macro = |name: &str| server.info.macros.get(name).map(String::as_str);
-    settings.defaults = remote_settings(|name| defaults.get(name), server_macro);
-    let remote_policies = read_storage(server, &mut settings).await?;
-    let sql = format!(
-        "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine_full FROM system.tables \
-         WHERE engine LIKE 'Replicated%MergeTree'",
-        schema.column_or("tables", "uuid", "''"),
-        schema.column_or("tables", "storage_policy", "''"),
-    );
-    let visit = |OfTable { database, table, value }: OfTable<Definition>| {
+
+    fn add(&mut self, OfTable { database, table, value }: OfTable<Definition>, is_watched: bool) {
+        let Self { settings, defaults, macros, remote_policies } = self;
+        let (defaults, macros) = (&*defaults, &**macros);
+        let mut note_gap = |cause, why: &str| {
+            if is_watched && settings.gap.is_none() {
+                settings.gap = Some(Failure::new(cause, format!("{} {why}", table_name(&database, &table))));
+            }
+        };
+        // ClickHouse 26 blanks it, with no error. The server's defaults say nothing of such a table.
+        if value.engine_full.is_empty() {
+            note_gap(Cause::MissingGrant, "hides its settings: grant SHOW COLUMNS ON *.*");
+            return;
+        }
         let own = engine::settings(&value.engine_full);
         let setting = |name: &str| own.get(name).or_else(|| defaults.get(name));
         let lookup = |name: &str| match name {
             "database" => Some(database.as_str()),
             "table" => Some(table.as_str()),
             "uuid" => Some(value.id.as_str()),
-            name => server_macro(name),
+            name => macros.get(name).map(String::as_str),
         };
         let remote = || Box::new(remote_settings(setting, lookup));
         *settings.tables.entry(&database, &table) = TableSettings {
             log_limit: setting(LOG_LIMIT).and_then(|limit| limit.parse().ok()),
             remote: remote_policies.contains(&value.policy).then(remote),
         };
-        Ok(())
-    };
-    client.each_row(&sql, visit).await?;
-    if schema.has_table("dropped_tables") {
-        let sql = "SELECT database, table FROM system.dropped_tables WHERE engine LIKE 'Replicated%'";
-        settings.dropped = client.rows::<OfTable<()>>(sql).await?.into_iter().collect();
     }
-    Ok(settings)
+
+    fn for_audit(self) -> Result<ServerSettings, Failure> {
+        let unseen = self.settings.gap.clone().filter(|_| !self.settings.remote_disks.is_empty());
+        unseen.map_or(Ok(self.settings), Err)
+    }
 }
 
 fn remote_settings<'a, 'm>(
@@ -150,4 +196,32 @@ async fn read_storage(
     let sql =
         format!("SELECT policy_name AS name FROM system.storage_policies WHERE hasAny(disks, [{disks}])");
     Ok(client.rows::<Named>(&sql).await?.into_iter().map(|policy| policy.name).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHARED: &str = "ReplicatedMergeTree('/t/{uuid}', 'r1') ORDER BY a SETTINGS allow_remote_fs_zero_copy_replication = 1";
+
+    fn catalog_of(engine_full: &str, is_watched: bool) -> Catalog {
+        let mut catalog = Catalog { remote_policies: ["s3".to_owned()].into(), ..Catalog::default() };
+        catalog.settings.remote_disks.insert("s3".to_owned());
+        let value =
+            Definition { id: "u1".to_owned(), policy: "s3".to_owned(), engine_full: engine_full.to_owned() };
+        catalog.add(OfTable { database: "d".to_owned(), table: "t".to_owned(), value }, is_watched);
+        catalog
+    }
+
+    #[test]
+    fn an_empty_definition_is_unknown_and_not_the_defaults() {
+        let shown = catalog_of(SHARED, true).for_audit().unwrap();
+        assert!(shown.tables.get("d", "t").unwrap().is_zero_copy());
+
+        let hidden = catalog_of("", true);
+        assert!(hidden.settings.tables.is_empty());
+        assert_eq!(Settings::gap(&hidden.settings).unwrap().cause, Cause::MissingGrant);
+        assert_eq!(hidden.for_audit().unwrap_err().cause, Cause::MissingGrant);
+        assert_eq!(catalog_of("", false).settings.gap, None);
+    }
 }
