@@ -87,11 +87,12 @@ pub fn none_active(context: &Context<'_>, table: &Table<'_>) -> Outcome {
     {
         return RIGHT;
     }
-    // A table that was renamed and dropped between two polls waits for deletion under a name not seen here.
     let may_be_dropped = |replica: &Replica<'_>| {
-        let settings = replica.server.and_then(Server::settings);
+        let known = replica.server.and_then(Server::settings).zip(replica.znodes);
         replica.status == ReplicaStatus::Missing
-            && settings.is_some_and(|settings| !settings.dropped.is_empty())
+            && known.is_some_and(|(settings, znodes)| {
+                settings.is_dropping(replica.local_name, table.path, znodes).is_none()
+            })
     };
     if table.replicas.iter().any(may_be_dropped) {
         return Err(UnknownReason::MayBeDropped);

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::reading::ByTable;
+use super::znodes::ReplicaZnodes;
 use crate::base::failure::Failure;
+use crate::base::hash::hash;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableSettings {
@@ -39,10 +41,47 @@ pub struct ServerSettings {
     /// What a table with no settings of its own would have.
     pub defaults: RemoteSettings,
     pub remote_disks: BTreeSet<String>,
-    /// Dropped without SYNC: their znodes and locks stay for some minutes.
-    pub dropped: ByTable<()>,
+    pub dropped: Vec<Dropped>,
+    /// Read only while a table waits to be dropped, to tell the two apart.
+    pub detached: ByTable<()>,
     /// Whether `system.remote_data_paths` shows frozen parts to this user.
     pub sees_frozen_parts: bool,
     /// The first watched table that could not be seen, and why.
     pub gap: Option<Failure>,
+}
+
+/// Dropped without SYNC: its znodes and locks stay for some minutes, under a name that another table may have had.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dropped {
+    pub database: String,
+    pub table: String,
+    pub uuid: String,
+    /// Of its `zookeeper_path`, if it was seen before the drop.
+    pub path_hash: Option<u64>,
+    /// It was waiting already at the first poll.
+    pub predates_watch: bool,
+}
+
+impl ServerSettings {
+    /// Whether a replica that this server no longer lists waits to be dropped. `None` if nothing identifies
+    /// either it or a table that does wait, which ends when the drops from before the first poll are done.
+    pub fn is_dropping(&self, name: (&str, &str), path: &str, replica: &ReplicaZnodes) -> Option<bool> {
+        let (uuid, path_hash) = (replica.table_uuid.as_deref(), hash(path));
+        let is_same = |dropped: &Dropped| {
+            dropped.path_hash == Some(path_hash)
+                || uuid == Some(dropped.uuid.as_str())
+                || path.contains(&dropped.uuid)
+        };
+        if self.dropped.iter().any(is_same) {
+            return Some(true);
+        }
+        if uuid.is_some() || self.detached.get(name.0, name.1).is_some() {
+            return Some(false);
+        }
+        let unidentified = || self.dropped.iter().filter(|dropped| dropped.path_hash.is_none());
+        if unidentified().any(|dropped| (dropped.database.as_str(), dropped.table.as_str()) == name) {
+            return Some(true);
+        }
+        unidentified().all(|dropped| !dropped.predates_watch).then_some(false)
+    }
 }

@@ -22,6 +22,8 @@ pub struct ReplicaZnodes {
     /// 0 with `is_lost` means a new replica.
     pub is_lost_version: i32,
     pub being_dropped: bool,
+    /// Of the table that created it. Read only for a replica that no server lists; older servers record none.
+    pub table_uuid: Option<String>,
     pub log_pointer: Option<u64>,
     pub metadata_version: Option<u64>,
     /// How many readings in a row found no znodes for a writable replica.

@@ -1,6 +1,8 @@
-use super::{POLLS, R2, TABLE, alert, has_ended, lose_both};
+use super::{POLLS, R2, TABLE, alert, described, has_ended, lose_both};
 use crate::base::failure::Cause;
+use crate::base::hash::hash;
 use crate::fixture::{Fixture, Host, PATH};
+use crate::model::settings::Dropped;
 use crate::model::znodes::ReplicaZnodes;
 
 #[test]
@@ -113,4 +115,38 @@ fn no_leader() {
     alert.ignores(|world| world.on_both(Host::refuse_writes));
     // The replica that cannot be seen may lead.
     alert.ignores(|world| (world.r1.failure, world.r2.state.is_leader) = (Some(Cause::Timeout), false));
+}
+
+fn dropped(table: &str, uuid: &str, path: Option<&str>) -> Dropped {
+    let (database, table, uuid) = ("d".to_owned(), table.to_owned(), uuid.to_owned());
+    Dropped { database, table, uuid, path_hash: path.map(hash), predates_watch: path.is_none() }
+}
+
+/// Both servers lose the table, while `waiting` waits to be dropped.
+fn vanished(table_uuid: Option<&str>, waiting: &Dropped) -> Fixture {
+    Fixture::healthy().after(POLLS, |world| {
+        world.on_both(|host| {
+            host.forget_table();
+            host.znodes.table_uuid = table_uuid.map(str::to_owned);
+            host.dropped = vec![waiting.clone()];
+        });
+    })
+}
+
+#[test]
+fn a_table_that_is_dropped_under_another_name_is_no_finding() {
+    assert_eq!(described(&vanished(None, &dropped("t_old", "u1", Some(PATH)))), [""; 0]);
+    assert_eq!(described(&vanished(Some("u1"), &dropped("t_old", "u1", None))), [""; 0]);
+}
+
+#[test]
+fn the_drop_of_another_table_hides_no_fault() {
+    let alert = alert("ClickHouseNoActiveReplica", TABLE);
+    for name in ["t", "other"] {
+        alert.expect_in(&vanished(None, &dropped(name, "u2", Some("/another/path"))));
+        alert.expect_in(&vanished(Some("u1"), &dropped(name, "u2", None)));
+    }
+    let unidentified = dropped("other", "u2", None);
+    assert!(alert.find(&vanished(None, &unidentified)).is_none());
+    alert.expect_in(&vanished(None, &Dropped { predates_watch: false, ..unidentified }));
 }

@@ -1,6 +1,6 @@
 //! Each replicated table's effective settings, the remote disks, and the tables that are being dropped.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::collect::collector::{Collector, OfTable, server_run};
 use crate::collect::watch::{Connection, Poll};
 use crate::config::TableFilter;
 use crate::model::collector::CollectorId;
-use crate::model::settings::{RemoteSettings, ServerSettings, TableSettings};
+use crate::model::settings::{Dropped, RemoteSettings, ServerSettings, TableSettings};
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 
@@ -26,7 +26,30 @@ const COMPATIBLE: &str = "remote_fs_zero_copy_path_compatible_mode";
 const NO_FREEZE: &str = "disable_freeze_partition_for_zero_copy_replication";
 
 #[derive(Default)]
-pub struct Settings;
+pub struct Settings {
+    /// As in `Catalog`, from the last poll, with the tables that wait to be dropped.
+    paths: HashMap<u64, u64>,
+    /// The UUIDs of the tables that waited at the first poll.
+    first_dropped: Option<BTreeSet<String>>,
+}
+
+impl Settings {
+    /// `system.dropped_tables` gives no path, so each is remembered from when its table was listed.
+    fn identify_dropped(&mut self, catalog: Catalog) -> ServerSettings {
+        let Catalog { mut settings, mut paths, .. } = catalog;
+        let first_dropped = self
+            .first_dropped
+            .get_or_insert_with(|| settings.dropped.iter().map(|dropped| dropped.uuid.clone()).collect());
+        for dropped in &mut settings.dropped {
+            let id = hash(dropped.uuid.as_str());
+            dropped.path_hash = paths.get(&id).or_else(|| self.paths.get(&id)).copied();
+            dropped.predates_watch = first_dropped.contains(&dropped.uuid);
+            paths.extend(dropped.path_hash.map(|path| (id, path)));
+        }
+        self.paths = paths;
+        settings
+    }
+}
 
 impl Collector for Settings {
     type Output = ServerSettings;
@@ -49,7 +72,7 @@ impl Collector for Settings {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerSettings, Failure> {
         let catalog = Catalog::read(&poll.server()?, Some(&poll.setup.cluster.tables)).await?;
-        Ok(catalog.settings)
+        Ok(self.identify_dropped(catalog))
     }
 }
 
@@ -78,6 +101,8 @@ struct Catalog {
     defaults: BTreeMap<String, String>,
     macros: Arc<BTreeMap<String, String>>,
     remote_policies: BTreeSet<String>,
+    /// The hash of each table's `zookeeper_path`, by that of its UUID.
+    paths: HashMap<u64, u64>,
 }
 
 impl Catalog {
@@ -108,15 +133,12 @@ impl Catalog {
             Ok(())
         };
         client.each_row(&sql, visit).await?;
-        if schema.has_table("dropped_tables") {
-            let sql = "SELECT database, table FROM system.dropped_tables WHERE engine LIKE 'Replicated%'";
-            catalog.settings.dropped = client.rows::<OfTable<()>>(sql).await?.into_iter().collect();
-        }
+        read_dropped(server, &mut catalog.settings).await?;
         Ok(catalog)
     }
 
     fn add(&mut self, OfTable { database, table, value }: OfTable<Definition>, is_watched: bool) {
-        let Self { settings, defaults, macros, remote_policies } = self;
+        let Self { settings, defaults, macros, remote_policies, paths } = self;
         let (defaults, macros) = (&*defaults, &**macros);
         let mut note_gap = |cause, why: &str| {
             if is_watched && settings.gap.is_none() {
@@ -136,6 +158,12 @@ impl Catalog {
             "uuid" => Some(value.id.as_str()),
             name => macros.get(name).map(String::as_str),
         };
+        let arguments = engine::arguments(&value.engine_full);
+        if let Some(path) = arguments.first().and_then(|path| engine::expand_macros(path, lookup)) {
+            let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
+            let path = lock_path::normalized(auxiliary.map_or(path.as_str(), |(_, path)| path));
+            paths.insert(hash(value.id.as_str()), hash(path.as_str()));
+        }
         let remote = || Box::new(remote_settings(setting, lookup));
         *settings.tables.entry(&database, &table) = TableSettings {
             log_limit: setting(LOG_LIMIT).and_then(|limit| limit.parse().ok()),
@@ -147,6 +175,35 @@ impl Catalog {
         let unseen = self.settings.gap.clone().filter(|_| !self.settings.remote_disks.is_empty());
         unseen.map_or(Ok(self.settings), Err)
     }
+}
+
+async fn read_dropped(server: &Connection, settings: &mut ServerSettings) -> Result<(), Failure> {
+    #[derive(Deserialize)]
+    struct Row {
+        database: String,
+        table: String,
+        id: String,
+    }
+    const COLUMNS: &str = "database, table, toString(uuid) AS id";
+    let (client, schema) = (&server.client, &server.info.schema);
+    if !schema.has_table("dropped_tables") {
+        return Ok(());
+    }
+    let sql = format!("SELECT {COLUMNS} FROM system.dropped_tables WHERE engine LIKE 'Replicated%'");
+    for Row { database, table, id } in client.rows::<Row>(&sql).await? {
+        settings.dropped.push(Dropped { database, table, uuid: id, ..Dropped::default() });
+    }
+    if settings.dropped.is_empty() || !schema.has_table("detached_tables") {
+        return Ok(());
+    }
+    let sql = format!("SELECT {COLUMNS} FROM system.detached_tables");
+    for row in client.rows::<Row>(&sql).await? {
+        // 24.8 lists dropped tables here too.
+        if settings.dropped.iter().all(|dropped| dropped.uuid != row.id) {
+            settings.detached.entry(&row.database, &row.table);
+        }
+    }
+    Ok(())
 }
 
 fn remote_settings<'a, 'm>(
@@ -211,6 +268,24 @@ mod tests {
             Definition { id: "u1".to_owned(), policy: "s3".to_owned(), engine_full: engine_full.to_owned() };
         catalog.add(OfTable { database: "d".to_owned(), table: "t".to_owned(), value }, is_watched);
         catalog
+    }
+
+    #[test]
+    fn a_dropped_table_keeps_the_path_that_its_uuid_had() {
+        let dropping = |uuids: &[&str]| {
+            let mut catalog = Catalog::default();
+            let dropped = |uuid: &&str| Dropped { uuid: (*uuid).to_owned(), ..Dropped::default() };
+            catalog.settings.dropped = uuids.iter().map(dropped).collect();
+            catalog
+        };
+        let mut collector = Settings::default();
+        collector.identify_dropped(catalog_of(SHARED, true));
+        for _ in 0..2 {
+            let dropped = collector.identify_dropped(dropping(&["u1", "u2"])).dropped;
+            assert_eq!([dropped[0].path_hash, dropped[1].path_hash], [Some(hash("/t/u1")), None]);
+            assert!(!dropped[1].predates_watch);
+        }
+        assert!(Settings::default().identify_dropped(dropping(&["u1"])).dropped[0].predates_watch);
     }
 
     #[test]

@@ -42,11 +42,15 @@ fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
     }
     for name in registered {
         // A writable replica is active, which saves a read.
-        let unproven = known(request, name).0 != ReplicaStatus::Writable;
+        let status = known(request, name).0;
+        let unproven = status != ReplicaStatus::Writable;
+        let unlisted =
+            status == ReplicaStatus::Missing || request.replicas.iter().all(|(known, ..)| known != name);
         let wanted = [
             ("is_lost", true),
             ("log_pointer", true),
             ("is_active", unproven),
+            ("creator_info", unlisted),
             ("metadata_version", request.sweep),
         ];
         paths.extend(
@@ -72,12 +76,14 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
         ReplicaZnodes {
             name: name.clone(),
             status,
-            server: server.cloned(),
+            // A replica that waits to be dropped is in no request, and only its server can say that it still waits.
+            server: server.cloned().or_else(|| before?.server.clone()),
             registered,
             is_active: registered && (status == ReplicaStatus::Writable || own("is_active").is_some()),
             is_lost: own("is_lost").is_some_and(|flag| flag.value == "1"),
             is_lost_version: own("is_lost").map_or(0, |flag| flag.version),
             being_dropped: false,
+            table_uuid: own("creator_info").and_then(|creator| table_uuid(&creator.value)),
             log_pointer: own("log_pointer")
                 .filter(|pointer| !pointer.value.is_empty())
                 .and_then(Znode::counter),
@@ -110,6 +116,12 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
         replicas,
         swept: earlier.filter(|_| !request.sweep).map_or_else(swept, |table| table.swept.clone()),
     }
+}
+
+/// From `<table UUID>|<server UUID>`. A table in an Ordinary database has the nil UUID.
+fn table_uuid(creator_info: &str) -> Option<String> {
+    let (uuid, _) = creator_info.split_once('|')?;
+    (uuid.len() == 36 && !uuid.starts_with("00000000-0000-")).then(|| uuid.to_owned())
 }
 
 /// The reads that only some tables need.

@@ -29,7 +29,15 @@ impl<'a> Tables<'a> {
         let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
         if index == self.list.len() {
             let replicas = Vec::new();
-            self.list.push(Table { ensemble, path, database, name, has_namesake: false, replicas, znodes: None });
+            self.list.push(Table {
+                ensemble,
+                path,
+                database,
+                name,
+                has_namesake: false,
+                replicas,
+                znodes: None,
+            });
         }
         &mut self.list[index]
     }
@@ -144,8 +152,9 @@ fn unlisted<'a>(
     };
     let remembered = servers.iter().find(|server| Some(server.name()) == znodes.server.as_deref());
     let server = remembered.or_else(|| servers.iter().find(could_hold)).copied();
-    let dropped = |server: Server<'a>| server.settings()?.dropped.get(table.database, table.name);
-    if server.and_then(dropped).is_some() {
+    let is_dropping =
+        |server: Server<'a>| server.settings()?.is_dropping((table.database, table.name), table.path, znodes);
+    if server.and_then(is_dropping) == Some(true) {
         return None;
     }
     let lists_all = |server: Server<'a>| {

@@ -2,5 +2,6 @@
 
 mod agreement;
 mod daemon;
+mod dropped;
 mod faults;
 mod restore;
