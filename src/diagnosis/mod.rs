@@ -170,7 +170,8 @@ impl<'a> Diagnosis<'a> {
             table.path == path && label("ensemble").is_none_or(|ensemble| ensemble == table.ensemble)
         };
         match view.shards_of(database, name).iter().find(is_meant) {
-            None => view.lists_every_table() || !view.setup.cluster.tables.allows(database, name),
+            None if !view.setup.cluster.tables.allows(database, name) => true,
+            None => view.lists_every_table() && !view.awaits_lead(path),
             Some(table) => {
                 let is_listed = |name| table.replicas.iter().any(|replica| replica.name == name);
                 table.znodes.is_some() || label("replica").is_none_or(is_listed)

@@ -11,6 +11,9 @@ use crate::model::view::{Replica, Server, Table};
 const LOADING_SECONDS: u64 = 600;
 
 pub fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
+    if replica.is_unloaded() {
+        return Err(UnknownReason::NotRead);
+    }
     if matches!(replica.status, ReplicaStatus::Writable | ReplicaStatus::Missing) {
         return RIGHT;
     }
@@ -65,6 +68,9 @@ pub fn inactive(context: &Context<'_>, _: &Table<'_>, replica: &Replica<'_>) -> 
         return RIGHT;
     }
     let (cause, why) = match replica.server.or_else(|| context.view.nameless_dead_server()) {
+        Some(server) if replica.is_unloaded() => {
+            (FaultCause::TableMissing, format!("{} has not loaded the table", server.name()))
+        }
         Some(server) if replica.status == ReplicaStatus::Missing => {
             (FaultCause::TableMissing, format!("{} does not have the table", server.name()))
         }
@@ -86,6 +92,10 @@ pub fn none_active(context: &Context<'_>, table: &Table<'_>) -> Outcome {
         || table.replicas.iter().any(|replica| replica.state.is_some())
     {
         return RIGHT;
+    }
+    // A write would load it, and only that shows whether it takes writes.
+    if table.replicas.iter().any(Replica::is_unloaded) {
+        return Err(UnknownReason::NotRead);
     }
     let may_be_dropped = |replica: &Replica<'_>| {
         let known = replica.server.and_then(Server::settings).zip(replica.znodes);

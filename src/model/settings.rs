@@ -42,6 +42,8 @@ pub struct ServerSettings {
     pub defaults: RemoteSettings,
     pub remote_disks: BTreeSet<String>,
     pub dropped: Vec<Dropped>,
+    /// With `lazy_load_tables`, a table is absent from `system.replicas` until it is used.
+    pub unloaded: ByTable<()>,
     /// Read only while a table waits to be dropped, to tell the two apart.
     pub detached: ByTable<()>,
     /// Whether `system.remote_data_paths` shows frozen parts to this user.

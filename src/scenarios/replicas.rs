@@ -2,6 +2,7 @@ use super::{POLLS, R2, TABLE, alert, described, has_ended, lose_both};
 use crate::base::failure::Cause;
 use crate::base::hash::hash;
 use crate::fixture::{Fixture, Host, PATH};
+use crate::model::lead::Lead;
 use crate::model::settings::Dropped;
 use crate::model::znodes::ReplicaZnodes;
 
@@ -149,4 +150,24 @@ fn the_drop_of_another_table_hides_no_fault() {
     let unidentified = dropped("other", "u2", None);
     assert!(alert.find(&vanished(None, &unidentified)).is_none());
     alert.expect_in(&vanished(None, &Dropped { predates_watch: false, ..unidentified }));
+}
+
+#[test]
+fn a_new_daemon_reads_the_shard_that_an_adopted_alert_names() {
+    let alert = alert("ClickHouseNoActiveReplica", TABLE);
+    let detached = Fixture::healthy().after(POLLS, |world| world.on_both(Host::forget_table));
+    let finding = alert.expect_in(&detached);
+    let mut restarted = Fixture::unread("");
+    restarted.world = detached.world;
+    let (path, database, table) = (PATH.to_owned(), "d".to_owned(), "t".to_owned());
+    restarted.snapshot.leads.insert(Lead::Table { ensemble: None, path, database, table });
+
+    let blind = restarted.clone().after(POLLS, |world| world.fail("znodes", Cause::Timeout));
+    assert!(!has_ended(&finding, &blind));
+    assert!(has_ended(&finding, &restarted.clone().after(1, super::drop_table)));
+    for poll in 1..=POLLS {
+        restarted.advance();
+        assert!(!has_ended(&finding, &restarted), "it ends at poll {poll}");
+    }
+    alert.expect_in(&restarted);
 }

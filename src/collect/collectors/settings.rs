@@ -24,6 +24,8 @@ const ZERO_COPY: &str = "allow_remote_fs_zero_copy_replication";
 const LOCK_ROOT: &str = "remote_fs_zero_copy_zookeeper_path";
 const COMPATIBLE: &str = "remote_fs_zero_copy_path_compatible_mode";
 const NO_FREEZE: &str = "disable_freeze_partition_for_zero_copy_replication";
+/// The engine of a table, of any kind, that is not loaded yet.
+const UNLOADED: &str = "TableProxy";
 
 #[derive(Default)]
 pub struct Settings {
@@ -86,6 +88,7 @@ struct Pair {
 struct Definition {
     id: String,
     policy: String,
+    engine: String,
     engine_full: String,
 }
 
@@ -122,8 +125,8 @@ impl Catalog {
         catalog.settings.defaults = remote_settings(|name| catalog.defaults.get(name), server_macro);
         catalog.remote_policies = read_storage(server, &mut catalog.settings).await?;
         let sql = format!(
-            "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine_full FROM system.tables \
-             WHERE engine LIKE 'Replicated%MergeTree'",
+            "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine, engine_full \
+             FROM system.tables WHERE (engine LIKE 'Replicated%MergeTree' OR engine = '{UNLOADED}')",
             schema.column_or("tables", "uuid", "''"),
             schema.column_or("tables", "storage_policy", "''"),
         );
@@ -140,8 +143,10 @@ impl Catalog {
     fn add(&mut self, OfTable { database, table, value }: OfTable<Definition>, is_watched: bool) {
         let Self { settings, defaults, macros, remote_policies, paths } = self;
         let (defaults, macros) = (&*defaults, &**macros);
-        let mut note_gap = |cause, why: &str| {
-            if is_watched && settings.gap.is_none() {
+        let mut note_gap = |cause: Cause, why: &str| {
+            // A missing grant comes first, since it stops the audit.
+            let is_news = |earlier: &Failure| cause == Cause::MissingGrant && earlier.cause != cause;
+            if is_watched && settings.gap.as_ref().is_none_or(is_news) {
                 settings.gap = Some(Failure::new(cause, format!("{} {why}", table_name(&database, &table))));
             }
         };
@@ -149,6 +154,16 @@ impl Catalog {
         if value.engine_full.is_empty() {
             note_gap(Cause::MissingGrant, "hides its settings: grant SHOW COLUMNS ON *.*");
             return;
+        }
+        if value.engine == UNLOADED {
+            if !value.engine_full.starts_with("Replicated") {
+                return;
+            }
+            note_gap(
+                Cause::NotFound,
+                "is not loaded, so it does not replicate: query it, or unset lazy_load_tables",
+            );
+            settings.unloaded.entry(&database, &table);
         }
         let own = engine::settings(&value.engine_full);
         let setting = |name: &str| own.get(name).or_else(|| defaults.get(name));
@@ -172,8 +187,12 @@ impl Catalog {
     }
 
     fn for_audit(self) -> Result<ServerSettings, Failure> {
-        let unseen = self.settings.gap.clone().filter(|_| !self.settings.remote_disks.is_empty());
-        unseen.map_or(Ok(self.settings), Err)
+        let hidden = self
+            .settings
+            .gap
+            .clone()
+            .filter(|gap| gap.cause == Cause::MissingGrant && !self.settings.remote_disks.is_empty());
+        hidden.map_or(Ok(self.settings), Err)
     }
 }
 
@@ -262,10 +281,18 @@ mod tests {
     const SHARED: &str = "ReplicatedMergeTree('/t/{uuid}', 'r1') ORDER BY a SETTINGS allow_remote_fs_zero_copy_replication = 1";
 
     fn catalog_of(engine_full: &str, is_watched: bool) -> Catalog {
+        catalog_with("ReplicatedMergeTree", engine_full, is_watched)
+    }
+
+    fn catalog_with(engine: &str, engine_full: &str, is_watched: bool) -> Catalog {
         let mut catalog = Catalog { remote_policies: ["s3".to_owned()].into(), ..Catalog::default() };
         catalog.settings.remote_disks.insert("s3".to_owned());
-        let value =
-            Definition { id: "u1".to_owned(), policy: "s3".to_owned(), engine_full: engine_full.to_owned() };
+        let value = Definition {
+            id: "u1".to_owned(),
+            policy: "s3".to_owned(),
+            engine: engine.to_owned(),
+            engine_full: engine_full.to_owned(),
+        };
         catalog.add(OfTable { database: "d".to_owned(), table: "t".to_owned(), value }, is_watched);
         catalog
     }
@@ -286,6 +313,13 @@ mod tests {
             assert!(!dropped[1].predates_watch);
         }
         assert!(Settings::default().identify_dropped(dropping(&["u1"])).dropped[0].predates_watch);
+    }
+
+    #[test]
+    fn a_replicated_table_that_is_not_loaded_is_a_gap() {
+        let lazy = catalog_with(UNLOADED, SHARED, true).for_audit().unwrap();
+        assert!(lazy.gap.is_some() && lazy.unloaded.get("d", "t").is_some());
+        assert_eq!(catalog_with(UNLOADED, "MergeTree ORDER BY a", true).settings.gap, None);
     }
 
     #[test]

@@ -53,7 +53,8 @@ impl Agenda {
     ) -> Self {
         let earlier = view.snapshot.znodes.remembered(ensemble);
         let (mut known, mut ranked) = (EnsembleZnodes::default(), Vec::with_capacity(view.tables.len()));
-        for table in view.tables.iter().filter(|table| table.ensemble == ensemble) {
+        let leads = view.unlisted_leads(ensemble);
+        for table in view.tables.iter().filter(|table| table.ensemble == ensemble).chain(&leads) {
             let read = earlier.and_then(|znodes| znodes.tables.get_key_value(table.path));
             known.tables.extend(read.map(|(path, read)| (path.clone(), read.clone())));
             let read = read.map(|(_, read)| read);

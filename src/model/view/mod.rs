@@ -4,11 +4,13 @@ mod build;
 mod server;
 mod table;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use self::server::CLOCK_NOISE_SECONDS;
 pub use self::server::{Server, clock_lead};
 pub use self::table::{Replica, Table, TableKey};
+use super::lead::Lead;
 use super::locks::TableLocks;
 use super::setup::Setup;
 use super::snapshot::Snapshot;
@@ -74,6 +76,45 @@ impl<'a> View<'a> {
         let others = self.snapshot.locks.0.iter().filter(|(other, _)| other.as_str() != ensemble);
         let scans = others.filter_map(|(_, reading)| reading.remembered());
         scans.flat_map(|scan| &scan.tables).any(|other| other.labels() == locks.labels())
+    }
+
+    /// The shards that adopted alerts name and that are not here, as tables with no replica yet.
+    pub fn unlisted_leads(&self, ensemble: &'a str) -> Vec<Table<'a>> {
+        let snapshot = self.snapshot;
+        if snapshot.leads.is_empty() {
+            return Vec::new();
+        }
+        let listed = self.tables.iter().filter(|table| table.ensemble == ensemble);
+        let mut paths: HashSet<&str> = listed.map(|table| table.path).collect();
+        let mut tables = Vec::new();
+        for lead in &snapshot.leads {
+            if let Lead::Table { ensemble: named, path, database, table: name } = lead
+                && named.as_deref().is_none_or(|named| named == ensemble)
+                && self.setup.cluster.tables.allows(database, name)
+                && paths.insert(path.as_str())
+            {
+                let (replicas, znodes) = (Vec::new(), None);
+                tables.push(Table { ensemble, path, database, name, has_twin: false, replicas, znodes });
+            }
+        }
+        tables
+    }
+
+    /// Whether an adopted alert names this path, and an ensemble that may hold it has not been asked yet.
+    pub fn awaits_lead(&self, wanted: &str) -> bool {
+        let snapshot = self.snapshot;
+        let is_unread = |named: Option<&str>| {
+            let has_path = |ensemble: &str| {
+                snapshot.znodes.remembered(ensemble).is_some_and(|read| read.tables.contains_key(wanted))
+            };
+            let may_hold = |ensemble: &str| named.is_none_or(|named| named == ensemble);
+            // With no table listed, only its sessions tell which ensembles a server uses.
+            self.servers.iter().any(|server| snapshot.sessions.remembered(server.name()).is_none())
+                || snapshot.ensembles(self.setup).into_iter().any(|name| may_hold(name) && !has_path(name))
+        };
+        snapshot.leads.iter().any(|lead| {
+            matches!(lead, Lead::Table { ensemble, path, .. } if path == wanted && is_unread(ensemble.as_deref()))
+        })
     }
 
     /// Whether a table that is not here can be taken as gone.

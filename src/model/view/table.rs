@@ -141,6 +141,13 @@ impl<'a> Replica<'a> {
         self.server?.settings()?.tables.get(self.local_name.0, self.local_name.1)
     }
 
+    /// Its server has the table, and will load it when it is used.
+    pub fn is_unloaded(&self) -> bool {
+        let (settings, (database, table)) = (self.server.and_then(Server::settings), self.local_name);
+        self.status == ReplicaStatus::Missing
+            && settings.is_some_and(|settings| settings.unloaded.get(database, table).is_some())
+    }
+
     /// What a collector read of this replica. The outer `None` is unknown, the inner one is "nothing".
     pub fn read<T>(
         &self,
