@@ -24,6 +24,9 @@ const ZERO_COPY: &str = "allow_remote_fs_zero_copy_replication";
 const LOCK_ROOT: &str = "remote_fs_zero_copy_zookeeper_path";
 const COMPATIBLE: &str = "remote_fs_zero_copy_path_compatible_mode";
 const NO_FREEZE: &str = "disable_freeze_partition_for_zero_copy_replication";
+/// Without it, listing tables contacts PostgreSQL and every other external database, and waits for each.
+const IN_OWN_DATABASES: &str = "database IN (SELECT name FROM system.databases \
+     WHERE engine IN ('Atomic', 'Ordinary', 'Replicated', 'Memory'))";
 /// The engine of a table, of any kind, that is not loaded yet.
 const UNLOADED: &str = "TableProxy";
 
@@ -126,7 +129,8 @@ impl Catalog {
         catalog.remote_policies = read_storage(server, &mut catalog.settings).await?;
         let sql = format!(
             "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine, engine_full \
-             FROM system.tables WHERE (engine LIKE 'Replicated%MergeTree' OR engine = '{UNLOADED}')",
+             FROM system.tables WHERE {IN_OWN_DATABASES} \
+             AND (engine LIKE 'Replicated%MergeTree' OR engine = '{UNLOADED}')",
             schema.column_or("tables", "uuid", "''"),
             schema.column_or("tables", "storage_policy", "''"),
         );
@@ -215,7 +219,7 @@ async fn read_dropped(server: &Connection, settings: &mut ServerSettings) -> Res
     if settings.dropped.is_empty() || !schema.has_table("detached_tables") {
         return Ok(());
     }
-    let sql = format!("SELECT {COLUMNS} FROM system.detached_tables");
+    let sql = format!("SELECT {COLUMNS} FROM system.detached_tables WHERE {IN_OWN_DATABASES}");
     for row in client.rows::<Row>(&sql).await? {
         // 24.8 lists dropped tables here too.
         if settings.dropped.iter().all(|dropped| dropped.uuid != row.id) {

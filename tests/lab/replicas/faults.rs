@@ -1,5 +1,6 @@
 //! `check` on each version, reading znodes both ways. Each fault has a table of its own.
 
+use std::net::TcpListener;
 use std::thread;
 
 use serde_json::json;
@@ -65,6 +66,7 @@ fn each_fault_is_found_on_25_8() {
     let mut both = BothWays::new(&cluster);
     both.wait_quiet();
 
+    an_external_database_that_hangs(&cluster, &both);
     grants_that_hide_every_table(&cluster);
     no_leader(&cluster, &both);
 
@@ -95,6 +97,16 @@ fn each_fault_is_found_on_25_8() {
     both.each(|operator| {
         operator.expect("ClickHouseKeeperUnavailable", "", &[]).assert_absent(LOST).assert_absent(ALL_LOST);
     });
+}
+
+fn an_external_database_that_hangs(cluster: &Cluster, both: &BothWays) {
+    let silent = TcpListener::bind("127.0.0.1:0").expect("a port is free");
+    let address = silent.local_addr().expect("the listener has an address");
+    cluster
+        .sql(0, &format!("CREATE DATABASE hung ENGINE = PostgreSQL('{address}', 'db', 'user', 'password')"));
+    both.wait_quiet();
+    drop(silent);
+    cluster.sql(0, "DETACH DATABASE hung");
 }
 
 fn grants_that_hide_every_table(cluster: &Cluster) {
