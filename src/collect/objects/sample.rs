@@ -156,6 +156,12 @@ async fn sample_server(
     let mut detached = BTreeSet::<TableName>::new();
     if !sample.searched.is_empty() {
         detached = &catalog.detached_tables().await? & &sample.searched;
+        // A table that is not loaded yet lists no parts either.
+        let snapshot = audit.poll.watch.snapshot();
+        if let Some(settings) = snapshot.settings.remembered(&server.name) {
+            let is_unloaded = |name: &&TableName| settings.unloaded.get(&name.0, &name.1).is_some();
+            detached.extend(sample.searched.iter().filter(is_unloaded).cloned());
+        }
     }
     let (out_of_sight, earlier): (Vec<_>, Vec<_>) = earlier
         .into_iter()
