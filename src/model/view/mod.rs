@@ -94,7 +94,7 @@ impl<'a> View<'a> {
                 && paths.insert(path.as_str())
             {
                 let (replicas, znodes) = (Vec::new(), None);
-                tables.push(Table { ensemble, path, database, name, has_twin: false, replicas, znodes });
+                tables.push(Table { ensemble, path, database, name, has_namesake: false, replicas, znodes });
             }
         }
         tables
