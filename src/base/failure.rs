@@ -35,6 +35,8 @@ pub enum Cause {
     Limit,
     BadReply,
     LoadBalancer,
+    /// A setting in the ClickHouse user's profile cuts or breaks replies.
+    AlteredReplies,
     /// ClickHouse answered, but could not reach its ensemble.
     NoSession,
     Panic,

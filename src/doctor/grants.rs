@@ -57,7 +57,10 @@ async fn examine_server(watch: &Watch, snapshot: &Snapshot, address: &Address) -
     for scope in info.into_iter().flat_map(|info| &info.hidden_scopes) {
         let detail =
             format!("without SHOW TABLES, tables in {scope} are silently absent from the system tables");
-        let fix = format!("GRANT SHOW TABLES ON {scope} TO {}", identifier(&setup.cluster.clickhouse.user));
+        let fix = format!(
+            "GRANT SHOW TABLES, SHOW COLUMNS ON {scope} TO {}",
+            identifier(&setup.cluster.clickhouse.user)
+        );
         checks.push(Check::new(Status::Failed, name, "grants", detail).with_fix(fix));
     }
     if checks.is_empty() && info.is_some() {

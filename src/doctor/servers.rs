@@ -1,4 +1,4 @@
-//! Each URL: whether it answers, whether it is one server and a new one, and its clock.
+//! Each URL: whether it answers, whether it is one server and a new one, its user's profile, and its clock.
 
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ pub fn examine(view: &View<'_>) -> Vec<Check> {
         match view.servers.iter().find(|server| server.name() == name) {
             Some(&server) => {
                 checks.push(answering(view, server, info));
+                checks.extend(info.profile_gap().map(|failure| profile(view, name, &failure)));
                 checks.extend(clock(name, info));
             }
             None => checks.push(duplicate(view, name, info)),
@@ -41,6 +42,9 @@ fn answering(view: &View<'_>, server: Server<'_>, info: &ServerInfo) -> Check {
 }
 
 fn unanswered(view: &View<'_>, name: &str, failure: &Failure) -> Check {
+    if failure.cause == Cause::AlteredReplies {
+        return profile(view, name, failure);
+    }
     let discovers = view.setup.cluster.clickhouse.discovery.cluster.is_some();
     let is_seed = view.snapshot.configured.iter().any(|seed| seed.name == name);
     if failure.cause == Cause::LoadBalancer && discovers && is_seed {
@@ -50,6 +54,15 @@ fn unanswered(view: &View<'_>, name: &str, failure: &Failure) -> Check {
     let check = if failure.cause == Cause::LoadBalancer { "load_balancer" } else { "connection" };
     Check::new(Status::Failed, name, check, &failure.message)
         .with_fix(clickhouse_fix(view.setup, failure.cause))
+}
+
+fn profile(view: &View<'_>, name: &str, failure: &Failure) -> Check {
+    let fix = format!(
+        "set that in the profile of user {}; config/clickhouse-user.xml sets all that matters, \
+         and the .sql file all but additional_table_filters",
+        view.setup.cluster.clickhouse.user
+    );
+    Check::new(Status::Failed, name, "profile", &failure.message).with_fix(fix)
 }
 
 fn duplicate(view: &View<'_>, name: &str, info: &ServerInfo) -> Check {

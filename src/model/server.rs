@@ -51,6 +51,9 @@ pub struct ServerInfo {
     pub schema: Arc<Schema>,
     /// The scopes that lack `SHOW TABLES`. Their tables are silently absent from every system table.
     pub hidden_scopes: Vec<String>,
+    /// What the user's profile needs for every query to work, as `name = value`.
+    #[serde(default)]
+    pub needed_settings: Vec<String>,
 }
 
 impl ServerInfo {
@@ -58,8 +61,19 @@ impl ServerInfo {
     pub fn gap(&self) -> Option<Failure> {
         let scopes = self.hidden_scopes.join(", ");
         let message = format!("tables are hidden without GRANT SHOW TABLES ON {scopes}");
-        (!scopes.is_empty()).then(|| Failure::new(Cause::MissingGrant, message))
+        (!scopes.is_empty())
+            .then(|| Failure::new(Cause::MissingGrant, message))
+            .or_else(|| self.profile_gap())
     }
+
+    pub fn profile_gap(&self) -> Option<Failure> {
+        (!self.needed_settings.is_empty()).then(|| altered_replies(&self.needed_settings))
+    }
+}
+
+pub fn altered_replies(needed_settings: &[String]) -> Failure {
+    let message = format!("the user's profile alters replies, and needs {}", needed_settings.join(", "));
+    Failure::new(Cause::AlteredReplies, message)
 }
 
 /// The columns of each system table. Queries adapt to this, never to a version string.

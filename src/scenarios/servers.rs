@@ -14,6 +14,9 @@ fn blind() {
     let to_server = alert("ReplwatchBlind", &[("target", "ch2:8123")]);
     to_server.holds_because("auth_failed", |world| world.r2.failure = Some(Cause::AuthFailed));
     to_server.holds_because("missing_grant", |world| world.r2.info.hidden_scopes = vec!["*.*".to_owned()]);
+    to_server.holds_because("altered_replies", |world| {
+        world.r2.info.needed_settings = vec!["transform_null_in = 0".to_owned()];
+    });
     to_server.holds_because("limit", |world| world.fail("queue", Cause::Limit));
     let to_ensemble = alert("ReplwatchBlind", &[("target", "default")]);
     to_ensemble.holds_because("timeout", |world| world.fail("znodes", Cause::Timeout));

@@ -50,21 +50,34 @@ impl Collector for Server {
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
         let client = poll.client(&poll.address(poll.target)?)?;
+        match self.read(&client, poll).await {
+            Err(failure) if failure.cause == Cause::BadReply => {
+                Err(client.blame_profile().await.unwrap_or(failure))
+            }
+            result => result,
+        }
+    }
+}
+
+impl Server {
+    /// The profile is examined at each poll: it changes with no restart, and a cut reply would end alerts.
+    async fn read(&mut self, client: &ClickHouse, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
         if let Some((read_at, earlier, info)) = self.details.take() {
-            let pulse = pulse(&client, !earlier.uuid.is_empty()).await?;
+            let pulse = pulse(client, earlier.has_uuid()).await?;
             let keeps_for =
                 if info.hidden_scopes.is_empty() { poll.setup.slow_interval() } else { poll.setup.interval };
             let age = Moment::now().since(read_at);
             let same_run =
                 pulse.is_from_same_server(&earlier) && pulse.uptime + 2 >= earlier.uptime + age.as_secs();
             if same_run && age < keeps_for {
-                let current = pulse.update(info.clone());
+                let needed_settings = client.examine_profile(pulse.has_uuid()).await?;
+                let current = ServerInfo { needed_settings, ..pulse.update(info.clone()) };
                 self.details = Some((read_at, earlier, info));
                 return Ok(current);
             }
         }
-        let (read_at, pulse) = identify(&client).await?;
-        let mut info = pulse.update(read_details(&client, poll).await?);
+        let (read_at, pulse) = identify(client).await?;
+        let mut info = pulse.update(read_details(client, poll, &pulse).await?);
         info.started_unix = pulse.now.saturating_sub_unsigned(pulse.uptime);
         // Both clocks tick in whole seconds, so the difference wavers.
         let earlier =
@@ -77,6 +90,11 @@ impl Collector for Server {
 }
 
 impl Pulse {
+    /// `serverUUID()` came in the same release as `queryID()`.
+    fn has_uuid(&self) -> bool {
+        !self.uuid.is_empty()
+    }
+
     fn is_from_same_server(&self, other: &Self) -> bool {
         (&self.uuid, &self.host, &self.version) == (&other.uuid, &other.host, &other.version)
     }
@@ -106,7 +124,7 @@ async fn identify(client: &ClickHouse) -> Result<(Moment, Pulse), Failure> {
         result => result?,
     };
     for _ in 1..IDENTITY_PROBES {
-        let next = pulse(&client, !latest.uuid.is_empty()).await?;
+        let next = pulse(&client, latest.has_uuid()).await?;
         if !next.is_from_same_server(&latest) {
             let advice = "a load balancer hides the sick replica, so list each server or use discovery";
             return Err(Failure::new(Cause::LoadBalancer, format!("several servers answer here: {advice}")));
@@ -116,12 +134,13 @@ async fn identify(client: &ClickHouse) -> Result<(Moment, Pulse), Failure> {
     Ok((Moment::now(), latest))
 }
 
-async fn read_details(client: &ClickHouse, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
+async fn read_details(client: &ClickHouse, poll: Poll<'_>, pulse: &Pulse) -> Result<ServerInfo, Failure> {
     #[derive(Deserialize)]
     struct Macro {
         r#macro: String,
         substitution: String,
     }
+    let needed_settings = client.examine_profile(pulse.has_uuid()).await?;
     let macros = client.rows::<Macro>("SELECT macro, substitution FROM system.macros").await?;
     let schema = client.schema().await?;
     let mut hidden_scopes = Vec::new();
@@ -133,7 +152,13 @@ async fn read_details(client: &ClickHouse, poll: Poll<'_>) -> Result<ServerInfo,
         }
     }
     let macros = Arc::new(macros.into_iter().map(|row| (row.r#macro, row.substitution)).collect());
-    Ok(ServerInfo { macros, schema: Arc::new(schema), hidden_scopes, ..ServerInfo::default() })
+    Ok(ServerInfo {
+        macros,
+        schema: Arc::new(schema),
+        hidden_scopes,
+        needed_settings,
+        ..ServerInfo::default()
+    })
 }
 
 /// Asks in the newest way that the server understands. The oldest servers have no grants.

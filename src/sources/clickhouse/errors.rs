@@ -4,11 +4,16 @@ use hyper::StatusCode;
 
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::error_text::{self, code};
+use crate::model::server::altered_replies;
 
 pub fn failure(status: Option<StatusCode>, text: &str) -> Failure {
     let Some(number) = exception_code(text) else { return not_from_clickhouse(status) };
     let (cause, message) = match number {
         code::SAME_QUERY_ID => (Cause::Timeout, "the previous query is still running".to_owned()),
+        // The query cache refuses functions such as `now()`, system tables, and overflow modes.
+        704 | 719 | 731 => {
+            (Cause::AlteredReplies, altered_replies(&["use_query_cache = 0".to_owned()]).message)
+        }
         _ => (cause_of(number), error_text::gist(text)),
     };
     Failure { code: Some(number), ..Failure::new(cause, message) }

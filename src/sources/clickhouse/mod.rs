@@ -5,7 +5,7 @@
 mod credentials;
 mod errors;
 mod lanes;
-
+mod profile;
 mod row_decoder;
 mod schema;
 mod tap;

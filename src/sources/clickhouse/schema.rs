@@ -10,7 +10,7 @@ use crate::base::text::literals;
 use crate::model::server::Schema;
 
 /// Each system table that replwatch reads, and what a server that is too old to have it cannot show.
-pub const SYSTEM_TABLES: [(&str, Option<&str>); 27] = [
+pub const SYSTEM_TABLES: [(&str, Option<&str>); 28] = [
     ("clusters", None),
     ("columns", None),
     ("databases", None),
@@ -28,6 +28,7 @@ pub const SYSTEM_TABLES: [(&str, Option<&str>); 27] = [
     ("moves", Some("progress of moves")),
     ("mutations", None),
     ("parts", None),
+    ("processes", None),
     ("remote_data_paths", Some("the objects behind parts")),
     ("replicas", None),
     ("replicated_fetches", Some("progress of fetches")),

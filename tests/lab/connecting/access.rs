@@ -46,7 +46,9 @@ fn doctor_prints_the_missing_grants_and_the_shipped_user_needs_none() {
     let rows = cluster.servers[0].try_sql_as("shipped", "a-password", "SELECT * FROM d.t");
     assert!(rows.as_ref().is_err_and(|error| error.contains("ACCESS_DENIED")), "it can read rows: {rows:?}");
 
-    for privilege in ["SHOW TABLES ON *.*", "SELECT ON system.*"] {
+    a_profile_that_alters_replies_is_named(&cluster, &operator);
+
+    for privilege in ["SHOW TABLES, SHOW COLUMNS ON *.*", "SELECT ON system.*"] {
         cluster.sql(0, &format!("REVOKE {privilege} FROM shipped"));
         let report = operator.check();
         assert_eq!(report.code, Some(3), "without {privilege}: {report}");
@@ -61,6 +63,24 @@ fn doctor_prints_the_missing_grants_and_the_shipped_user_needs_none() {
         assert_eq!(doctor.code, 0, "after {grants:?}: {doctor}");
     }
     operator.wait_quiet();
+}
+
+fn a_profile_that_alters_replies_is_named(cluster: &Cluster, operator: &Operator) {
+    for (settings, needed) in [
+        ("limit = 1", "limit = 0"),
+        ("offset = 2", "offset = 0"),
+        ("output_format_json_array_of_rows = 1", "output_format_json_array_of_rows = 0"),
+        ("max_rows_to_read = 3, read_overflow_mode = 'break'", "read_overflow_mode = 'throw'"),
+        ("use_query_cache = 1", "use_query_cache = 0"),
+    ] {
+        cluster.sql(0, &format!("ALTER USER shipped SETTINGS readonly = 1, {settings}"));
+        let report = operator.check();
+        assert_eq!(report.code, Some(3), "with {settings}: {report}");
+        assert!(report.json["unseen"].to_string().contains(needed), "with {settings}: {report}");
+    }
+    let doctor = operator.run(&["doctor"]);
+    assert!(doctor.to_string().contains("in the profile of user shipped"), "{doctor}");
+    cluster.sql(0, "ALTER USER shipped SETTINGS PROFILE 'shipped'");
 }
 
 /// The statements in the fixes of the checks that failed.

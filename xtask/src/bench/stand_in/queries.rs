@@ -47,6 +47,7 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         | "merge_tree_settings"
         | "merges"
         | "mutations"
+        | "processes"
         | "replicated_merge_tree_settings"
         | "settings"
         | "storage_policies"
