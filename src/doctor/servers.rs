@@ -52,8 +52,11 @@ fn unanswered(view: &View<'_>, name: &str, failure: &Failure) -> Check {
         return Check::new(Status::Note, name, "load_balancer", detail);
     }
     let check = if failure.cause == Cause::LoadBalancer { "load_balancer" } else { "connection" };
-    Check::new(Status::Failed, name, check, &failure.message)
-        .with_fix(clickhouse_fix(view.setup, failure.cause))
+    let fix = match failure.cause {
+        Cause::Throttled => "check the server's load and the user's quota, or raise timeout".to_owned(),
+        cause => clickhouse_fix(view.setup, cause),
+    };
+    Check::new(Status::Failed, name, check, &failure.message).with_fix(fix)
 }
 
 fn profile(view: &View<'_>, name: &str, failure: &Failure) -> Check {

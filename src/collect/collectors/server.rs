@@ -1,11 +1,12 @@
 //! Whether a server answers, which server it is, and what it lets replwatch see.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Deserialize;
 
 use crate::base::clock::{Moment, Now};
-use crate::base::failure::{Cause, Failure};
+use crate::base::failure::{Cause, Failure, within};
 use crate::base::parse::error_text::code;
 use crate::base::row::number;
 use crate::base::text::identifier;
@@ -13,11 +14,14 @@ use crate::collect::collector::Collector;
 use crate::collect::watch::Poll;
 use crate::model::collector::CollectorId;
 use crate::model::server::ServerInfo;
+use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::sources::clickhouse::ClickHouse;
 
 /// Enough fresh connections to meet a second backend of a load balancer.
 const IDENTITY_PROBES: usize = 6;
+/// For all that follows a pulse: a dozen queries, and one for each database or role.
+const DETAILS_TIMEOUTS: u32 = 24;
 
 #[derive(Deserialize)]
 struct Pulse {
@@ -28,6 +32,9 @@ struct Pulse {
     uptime: u64,
     #[serde(deserialize_with = "number")]
     now: i64,
+    /// Our own clock when the reply arrived.
+    #[serde(skip)]
+    received_unix: i64,
 }
 
 #[derive(Default)]
@@ -42,6 +49,11 @@ impl Collector for Server {
 
     fn trigger(_: &Snapshot, _: &str) -> u64 {
         0
+    }
+
+    /// Longer than the poll's own limits, so that it never takes a slow server for a silent one.
+    fn deadline(setup: &Setup) -> Duration {
+        setup.timeout * (DETAILS_TIMEOUTS + 4)
     }
 
     fn gap(info: &ServerInfo) -> Option<Failure> {
@@ -60,10 +72,26 @@ impl Collector for Server {
 }
 
 impl Server {
-    /// The profile is examined at each poll: it changes with no restart, and a cut reply would end alerts.
+    /// Only the first query decides whether the server answers.
     async fn read(&mut self, client: &ClickHouse, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
-        if let Some((read_at, earlier, info)) = self.details.take() {
-            let pulse = pulse(client, earlier.has_uuid()).await?;
+        let known = self.details.take();
+        let first = match &known {
+            Some((_, earlier, _)) => pulse(client, earlier.has_uuid()).await?,
+            None => first_pulse(&client.reconnecting()).await?,
+        };
+        let rest = self.read_after(first, known, client, poll);
+        within(poll.setup.timeout * DETAILS_TIMEOUTS, rest).await.map_err(answered_but_slow)
+    }
+
+    /// The profile is examined at each poll: it changes with no restart, and a cut reply would end alerts.
+    async fn read_after(
+        &mut self,
+        mut pulse: Pulse,
+        known: Option<(Moment, Pulse, ServerInfo)>,
+        client: &ClickHouse,
+        poll: Poll<'_>,
+    ) -> Result<ServerInfo, Failure> {
+        if let Some((read_at, earlier, info)) = known {
             let keeps_for =
                 if info.hidden_scopes.is_empty() { poll.setup.slow_interval() } else { poll.setup.interval };
             let age = Moment::now().since(read_at);
@@ -75,8 +103,9 @@ impl Server {
                 self.details = Some((read_at, earlier, info));
                 return Ok(current);
             }
+            pulse = first_pulse(&client.reconnecting()).await?;
         }
-        let (read_at, pulse) = identify(client).await?;
+        let (read_at, pulse) = identify(client, pulse).await?;
         let mut info = pulse.update(read_details(client, poll, &pulse).await?);
         info.started_unix = pulse.now.saturating_sub_unsigned(pulse.uptime);
         // Both clocks tick in whole seconds, so the difference wavers.
@@ -87,6 +116,13 @@ impl Server {
         self.details = Some((read_at, pulse, info.clone()));
         Ok(info)
     }
+}
+
+fn answered_but_slow(failure: Failure) -> Failure {
+    if failure.cause != Cause::Timeout {
+        return failure;
+    }
+    Failure { cause: Cause::Throttled, ..failure.context("it answers, but a later query was too slow") }
 }
 
 impl Pulse {
@@ -104,7 +140,7 @@ impl Pulse {
             version: self.version.clone(),
             uuid: self.uuid.clone(),
             uptime_seconds: self.uptime,
-            clock_skew_seconds: self.now.saturating_sub(Now::read().unix_millis / 1000),
+            clock_skew_seconds: self.now.saturating_sub(self.received_unix),
             ..info
         }
     }
@@ -114,15 +150,19 @@ async fn pulse(client: &ClickHouse, has_uuid: bool) -> Result<Pulse, Failure> {
     let uuid = if has_uuid { "toString(serverUUID())" } else { "''" };
     let columns =
         "version() AS version, hostName() AS host, uptime() AS uptime, toUnixTimestamp(now()) AS now";
-    client.row(&format!("SELECT {columns}, {uuid} AS uuid")).await
+    let pulse: Pulse = client.row(&format!("SELECT {columns}, {uuid} AS uuid")).await?;
+    Ok(Pulse { received_unix: Now::read().unix_millis / 1000, ..pulse })
 }
 
-async fn identify(client: &ClickHouse) -> Result<(Moment, Pulse), Failure> {
+async fn first_pulse(client: &ClickHouse) -> Result<Pulse, Failure> {
+    match pulse(client, true).await {
+        Err(failure) if failure.code == Some(code::UNKNOWN_FUNCTION) => pulse(client, false).await,
+        result => result,
+    }
+}
+
+async fn identify(client: &ClickHouse, mut latest: Pulse) -> Result<(Moment, Pulse), Failure> {
     let client = client.reconnecting();
-    let mut latest = match pulse(&client, true).await {
-        Err(failure) if failure.code == Some(code::UNKNOWN_FUNCTION) => pulse(&client, false).await?,
-        result => result?,
-    };
     for _ in 1..IDENTITY_PROBES {
         let next = pulse(&client, latest.has_uuid()).await?;
         if !next.is_from_same_server(&latest) {
@@ -205,7 +245,61 @@ fn grants_show_tables(grants: &[String], database: Option<&str>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
+    use axum::Router;
+    use serde_json::json;
+    use tokio::net::TcpListener;
+
     use super::grants_show_tables;
+    use crate::collect::sample::Sampler;
+    use crate::collect::watch::Watch;
+    use crate::config;
+    use crate::model::collector::CollectorId;
+    use crate::model::setup::{Mode, Setup};
+    use crate::model::snapshot::Snapshot;
+
+    /// One poll, with a timeout of a second, of a server that takes so many milliseconds over each query.
+    async fn poll_slow_server(millis: fn(&str) -> u64) -> Snapshot {
+        let reply = move |sql: String| async move {
+            tokio::time::sleep(Duration::from_millis(millis(&sql))).await;
+            let row = if sql.contains("version()") {
+                json!({"version": "25.8", "host": "h", "uuid": "u", "uptime": 1, "now": 1})
+            } else if sql.contains("system.processes") {
+                json!({"Settings": {}})
+            } else if sql.starts_with("CHECK GRANT") {
+                json!(1)
+            } else {
+                return String::new();
+            };
+            format!("{row}\n")
+        };
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let routes: Router = Router::new().fallback(reply);
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        let yaml = format!("timeout: 1s\nclusters:\n  - name: c\n    clickhouse:\n      urls: ['{url}']\n");
+        let config = config::from_yaml(&yaml);
+        let watch = Watch::new(Setup::new(&config, &config.clusters[0], Mode::Daemon), Snapshot::default());
+        Sampler::new(&watch, |id| id == CollectorId::Server).sample().await;
+        watch.snapshot()
+    }
+
+    #[tokio::test]
+    async fn a_slow_server_is_not_a_silent_one() {
+        let (steady, stalling, silent) = tokio::join!(
+            poll_slow_server(|_| 450),
+            poll_slow_server(|sql| if sql.contains("system.columns") { 60_000 } else { 0 }),
+            poll_slow_server(|_| 60_000),
+        );
+        let seen = |snapshot: &Snapshot| {
+            let server = snapshot.servers().next().unwrap();
+            (server.answers(), server.info().is_some())
+        };
+        assert_eq!(seen(&steady), (Some(true), true));
+        assert_eq!(seen(&stalling), (Some(true), false));
+        assert_eq!(seen(&silent), (Some(false), false));
+    }
 
     #[test]
     fn grants_as_older_servers_print_them() {
