@@ -30,7 +30,17 @@ pub fn cluster_unreachable(context: &Context<'_>) -> Outcome {
         return RIGHT;
     }
     servers.iter().try_for_each(|server| server.answers().map(drop)).or_not_read()?;
+    if knows_only_a_seed(context) {
+        return Err(UnknownReason::NotRead);
+    }
     fault(None, format!("No server of {} answers ({} tried).", context.view.cluster(), servers.len()))
+}
+
+/// One seed that has never listed the others says nothing of them. With `dns`, its name stands for them all.
+fn knows_only_a_seed(context: &Context<'_>) -> bool {
+    let (view, discovery) = (context.view, &context.view.setup.cluster.clickhouse.discovery);
+    let has_listed = view.snapshot.discovery.only().is_some_and(|reading| reading.remembered().is_some());
+    discovery.cluster.is_some() && !discovery.dns && !has_listed && view.servers.len() == 1
 }
 
 /// To a daemon that has only just started, whether a counter is flat is *unknown*. A command has to decide.

@@ -3,6 +3,7 @@ use crate::base::failure::Cause;
 use crate::base::parse::four_letter::{Answer, Stats};
 use crate::fixture::{Fixture, Host, World};
 use crate::model::counters::ErrorCount;
+use crate::monitor::Monitor;
 
 fn leader(world: &mut World) -> &mut Stats {
     let Some(Answer::Serving(stats)) = &mut world.members[0] else { panic!("the leader is not serving") };
@@ -46,6 +47,21 @@ fn cluster_unreachable() {
     alert.holds(|world| world.on_both(Host::stop));
     alert.ignores(|world| world.r2.stop());
     alert.ignores(|world| world.on_both(|host| host.failure = Some(Cause::AuthFailed)));
+}
+
+#[test]
+fn a_dead_seed_is_no_dead_cluster() {
+    let with_dead_url = |discovers: bool| {
+        let mut fixture = Fixture::unread("");
+        fixture.setup.cluster.clickhouse.discovery.cluster = discovers.then(|| "main".to_owned());
+        fixture.monitor = Monitor::new(fixture.setup.clone(), fixture.monitor.state().config.clone());
+        fixture.snapshot.configured.truncate(1);
+        fixture.after(POLLS, |world| world.r1.stop())
+    };
+    let (cluster, seeded) = (alert("ClickHouseClusterUnreachable", WHOLE_CLUSTER), with_dead_url(true));
+    let outage = cluster.expect_in(&with_dead_url(false));
+    assert!(cluster.find(&seeded).is_none() && !has_ended(&outage, &seeded));
+    alert("ClickHouseNodeUnreachable", &[("server", "ch1:8123")]).expect_in(&seeded);
 }
 
 #[test]
