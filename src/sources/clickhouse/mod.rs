@@ -107,7 +107,8 @@ impl ClickHouse {
 
     pub async fn row<T: DeserializeOwned>(&self, sql: &str) -> Result<T, Failure> {
         let row = self.rows(sql).await?.pop();
-        row.ok_or_else(|| Failure::new(Cause::BadReply, "an empty reply; is this ClickHouse's HTTP port?"))
+        let message = "an empty reply; is the server's disk full, or is this not ClickHouse's HTTP port?";
+        row.ok_or_else(|| Failure::new(Cause::BadReply, message))
     }
 
     /// Like `rows`, without keeping them. On failure, some rows may have been visited.
@@ -204,7 +205,10 @@ impl ClickHouse {
             .with_header("Authorization", self.peer.credentials.authorization())
             .with_setting("query_id", self.query_id.as_str());
         if reply != Reply::StreamedRows {
+            // Without a buffer, the server holds the reply in a file, and on a full disk sends an empty one.
+            let buffer_bytes = limits::REPLY_BYTES.to_string();
             client = client.with_setting("wait_end_of_query", "1");
+            client = client.with_setting("buffer_size", buffer_bytes.as_str());
         }
         if self.reconnects {
             client = client.with_header("Connection", "close");

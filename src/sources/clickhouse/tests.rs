@@ -94,7 +94,7 @@ async fn a_request_goes_to_the_pinned_address_and_holds_no_setting() {
     let request: Value = client.row("SELECT '?'").await.unwrap();
     let expected = json!({
         "from": request["from"], "path": "/prefix/", "sql": "SELECT '?' FORMAT JSONEachRow", "host": host,
-        "parameters": ["default_format=JSONEachRow", "query_id=id", "wait_end_of_query=1"],
+        "parameters": ["buffer_size=67108864", "default_format=JSONEachRow", "query_id=id", "wait_end_of_query=1"],
         "authorization": authorization(), "encoding": null,
     });
     assert_eq!(request, expected);
