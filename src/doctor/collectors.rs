@@ -1,6 +1,6 @@
 //! What the collectors could not read, with the setting that each cause points to, and the stores' probes.
 
-use super::grants::select_grant;
+use super::grants::{columns_grant, select_grant};
 use super::{Check, Status, ensembles};
 use crate::base::failure::Cause;
 use crate::cluster_report::ClusterReport;
@@ -63,6 +63,9 @@ fn fix(setup: &Setup, spot: &BlindSpot<'_>) -> Option<String> {
         _ if target == INCLUDE => Some("correct or remove that pattern; names are case-sensitive".to_owned()),
         (_, Cause::Panic | Cause::Other) => None,
         (_, Cause::MissingGrant) if spot.failure.message.contains("SHOW TABLES") => None,
+        (_, Cause::MissingGrant) if spot.failure.message.contains("SHOW COLUMNS") => {
+            Some(columns_grant(setup))
+        }
         (_, Cause::MissingGrant) => Some(select_grant(setup)),
         (_, Cause::Denied) if is_discovery => Some(
             "add those hosts to clickhouse.discovery.allowed_hosts, if they may be sent the password"

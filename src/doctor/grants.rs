@@ -26,6 +26,10 @@ pub fn select_grant(setup: &Setup) -> String {
     format!("GRANT SELECT ON system.* TO {}", identifier(&setup.cluster.clickhouse.user))
 }
 
+pub fn columns_grant(setup: &Setup) -> String {
+    format!("GRANT SHOW COLUMNS ON *.* TO {}", identifier(&setup.cluster.clickhouse.user))
+}
+
 pub async fn examine(watch: &Watch) -> Vec<Check> {
     let snapshot = watch.snapshot();
     let mut probes = Vec::new();
