@@ -287,10 +287,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_slow_server_is_not_a_silent_one() {
-        let (steady, stalling, silent) = tokio::join!(
-            poll_slow_server(|_| 450),
-            poll_slow_server(|sql| if sql.contains("system.columns") { 60_000 } else { 0 }),
+        // Making a client blocks the thread, so the poll with the least time to spare starts last.
+        let (silent, stalling, steady) = tokio::join!(
             poll_slow_server(|_| 60_000),
+            poll_slow_server(|sql| if sql.contains("system.columns") { 60_000 } else { 0 }),
+            poll_slow_server(|_| 450),
         );
         let seen = |snapshot: &Snapshot| {
             let server = snapshot.servers().next().unwrap();
