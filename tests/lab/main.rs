@@ -1,5 +1,6 @@
 //! The binary against real servers. Each test starts a cluster of its own; `cargo xtask test` runs them.
 
+mod clickhouse_26;
 mod commands;
 mod connecting;
 mod divergence;

@@ -8,6 +8,7 @@ mod alertmanager;
 mod cargo;
 mod certificates;
 mod cluster;
+mod engine_26;
 mod files;
 mod hdfs;
 mod http;
@@ -33,6 +34,7 @@ pub use cluster::{
     Cluster, ClusterBuilder, MONITOR_PASSWORD, MONITOR_USER, PLAIN_PASSWORD, PLAIN_USER, QUICK_CLEANUP,
     SHORT_LOG, Server, Version, ZERO_COPY,
 };
+pub use engine_26::{AnsweredQuery, Engine26};
 pub use files::{temp_dir, workspace_root, write_file};
 pub use hdfs::Hdfs;
 pub use http::{Fetch, HTTP};

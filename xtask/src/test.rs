@@ -6,7 +6,7 @@ use xtask::{Version, cargo, tools, workspace_root};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run the slow tier (HDFS, browser, installation, deployment) in place of the usual one
+    /// Run the slow tier (HDFS, ClickHouse 26, browser, installation, deployment) in place of the usual one
     #[arg(long)]
     slow: bool,
     /// Run only the tests whose names contain one of these
@@ -19,6 +19,7 @@ pub fn run(options: &Options) -> ExitCode {
     let tier: &[&str] = if options.slow { &["--test", "lab", "--", "--ignored"] } else { &["--"] };
     if options.slow {
         tools::hadoop_jvm(workspace_root());
+        tools::clickhouse_26_engine();
     }
     let mut command = cargo();
     command.args(["test", "--workspace", "--no-fail-fast"]).args(tier).args(&options.names);

@@ -149,6 +149,15 @@ fn chdb_server(spec: &str) -> Command {
     command
 }
 
+/// Starts ClickHouse 26's engine behind HTTP. Add the port, the data folder, the config, the file that records
+/// the queries, and what to read in place of `system.replicas`.
+pub fn clickhouse_26_engine() -> Command {
+    let mut command = bound_command(python());
+    command.env("PYTHONPATH", python::wheel("chdb-core==26.11.1"));
+    command.args(["-c", include_str!("clickhouse_engine.py")]);
+    command
+}
+
 /// A JVM with ZooKeeper on its class path. Add the main class.
 pub fn zookeeper_jvm() -> Command {
     jvm(&java(), debian_jars(&["libzookeeper-java", "libnetty-java"], ZOOKEEPER_JARS))
