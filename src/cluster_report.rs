@@ -58,7 +58,12 @@ impl ClusterReport<'_> {
         let kind = earlier.rule.kind;
         if !self.rulebook.is_enabled(kind, earlier.table_name()) {
             Absence::Withdrawn
-        } else if self.diagnosis.confirms_end_of(kind, &earlier.labels, earlier.ensemble.as_deref(), &self.view) {
+        } else if self.diagnosis.confirms_end_of(
+            kind,
+            &earlier.labels,
+            earlier.ensemble.as_deref(),
+            &self.view,
+        ) {
             Absence::Cleared
         } else {
             Absence::Unknown

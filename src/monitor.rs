@@ -54,7 +54,12 @@ impl Monitor {
             let (database, table) = (label("database")?, label("table")?);
             Some(match label("store") {
                 Some(store) => Lead::Objects { store, database, table },
-                None => Lead::Table { ensemble: label("ensemble"), path: label("zookeeper_path")?, database, table },
+                None => Lead::Table {
+                    ensemble: label("ensemble"),
+                    path: label("zookeeper_path")?,
+                    database,
+                    table,
+                },
             })
         };
         self.engine.adopted().filter_map(lead).collect()

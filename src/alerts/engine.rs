@@ -93,7 +93,9 @@ impl Tracked {
         let hold = self.alert.finding.hold;
         self.alert.has_cleared
             && match self.alert.state {
-                State::Firing => self.clear_for >= (interval * QUIET_INTERVALS).clamp(hold, hold.saturating_mul(3)),
+                State::Firing => {
+                    self.clear_for >= (interval * QUIET_INTERVALS).clamp(hold, hold.saturating_mul(3))
+                }
                 State::Pending => self.held_for.is_zero(),
                 // Its time was its cause's doing.
                 State::Inhibited => true,
@@ -136,7 +138,8 @@ impl Engine {
         now: Now,
         inhibit_hold: Duration,
     ) -> Vec<Transition> {
-        let elapsed = self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
+        let elapsed =
+            self.stepped_at.replace(now.moment).map_or(Duration::ZERO, |then| now.moment.since(then));
         // What was seen at one end of a long gap says little of the rest.
         let briefly = elapsed.min(self.interval);
         let mut earlier = std::mem::take(&mut self.tracked);
@@ -156,9 +159,15 @@ impl Engine {
         let mut transitions = Vec::new();
         for (id, mut tracked) in earlier {
             let absence = why_absent(&tracked.alert.finding);
-            tracked.pass(if tracked.alert.has_cleared && absence == Absence::Cleared { elapsed } else { briefly });
+            tracked.pass(if tracked.alert.has_cleared && absence == Absence::Cleared {
+                elapsed
+            } else {
+                briefly
+            });
             tracked.is_absent(absence);
-            if absence == Absence::Withdrawn || (absence == Absence::Cleared && tracked.is_over(self.interval)) {
+            if absence == Absence::Withdrawn
+                || (absence == Absence::Cleared && tracked.is_over(self.interval))
+            {
                 let from = tracked.announced;
                 transitions.extend(from.map(|_| Transition { alert: tracked.alert, from, to: None }));
             } else {
@@ -178,9 +187,12 @@ impl Engine {
         // An alert that has cleared explains nothing, and neither does one that has not fired and cannot be seen.
         let explains = |tracked: &&Tracked| {
             let Tracked { alert, .. } = tracked;
-            !alert.has_cleared && (tracked.is_ripe() || !alert.out_of_sight) && Some(alert.finding.severity) >= self.min_severity
+            !alert.has_cleared
+                && (tracked.is_ripe() || !alert.out_of_sight)
+                && Some(alert.finding.severity) >= self.min_severity
         };
-        let causes = self.tracked.values().filter(explains).map(|tracked| (&tracked.alert.finding, tracked.is_ripe()));
+        let causes =
+            self.tracked.values().filter(explains).map(|tracked| (&tracked.alert.finding, tracked.is_ripe()));
         self.inhibitor.update(causes, now.moment, inhibit_hold);
 
         for tracked in self.tracked.values_mut().filter(|tracked| !tracked.alert.has_cleared) {

@@ -53,7 +53,14 @@ impl Alert {
 
     fn pending(finding: Finding, starts_at_unix_millis: i64) -> Self {
         let (out_of_sight, has_cleared) = (false, false);
-        Self { finding, state: State::Pending, inhibited_by: None, starts_at_unix_millis, out_of_sight, has_cleared }
+        Self {
+            finding,
+            state: State::Pending,
+            inhibited_by: None,
+            starts_at_unix_millis,
+            out_of_sight,
+            has_cleared,
+        }
     }
 
     /// Its fault is seen right now.

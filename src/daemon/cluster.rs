@@ -51,7 +51,9 @@ impl Running {
     /// A target that has just been found is in it as unread, not absent.
     pub fn snapshot(&self) -> Snapshot {
         let leads = self.monitor.leads();
-        self.watch.snapshot.send_if_modified(|snapshot| std::mem::replace(&mut snapshot.leads, leads) != snapshot.leads);
+        self.watch
+            .snapshot
+            .send_if_modified(|snapshot| std::mem::replace(&mut snapshot.leads, leads) != snapshot.leads);
         expect_targets(&self.watch, &all_jobs());
         self.watch.snapshot()
     }

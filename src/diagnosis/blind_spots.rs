@@ -7,7 +7,6 @@ use super::condition::Kind;
 use super::examiner::{Examiner, Outcome, fault};
 use super::history::History;
 use super::subject::Subject;
-use crate::model::setup::Setup;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::{count, some_of, span};
 use crate::config::{DEFAULT_ENSEMBLE, TablePattern};
@@ -16,6 +15,7 @@ use crate::model::collector::{CollectorId, Scope};
 use crate::model::ddl::DatabaseReplica;
 use crate::model::objects::Sample;
 use crate::model::reading::Reading;
+use crate::model::setup::Setup;
 use crate::model::snapshot::HealthEntry;
 use crate::model::view::View;
 
@@ -87,7 +87,8 @@ fn failed_polls<'a>(view: &View<'a>, history: &History) -> Vec<BlindSpot<'a>> {
         let waited = health.is_waiting().then(|| history.waiting_for(collector.name(), target));
         let waiting = waited.is_some_and(|waited| waited <= patience(view.setup, collector));
         let not_yet = || {
-            let message = if waiting { "not read yet".to_owned() } else { format!("not read after {}", span(waited?)) };
+            let message =
+                if waiting { "not read yet".to_owned() } else { format!("not read after {}", span(waited?)) };
             Some(Failure::new(Cause::Timeout, message))
         };
         let failure = health.failure.as_ref().or(health.gap.as_ref()).cloned().or_else(not_yet)?;

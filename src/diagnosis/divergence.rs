@@ -55,7 +55,10 @@ pub fn metadata_mismatch(context: &Context<'_>, table: &Table<'_>, replica: &Rep
     }
     // The ALTER may wait in the log. On a busy table the replica is always a little behind, but not behind that.
     let pointer = replica.znodes.and_then(|znodes| znodes.log_pointer);
-    if pointer.zip(context.history.log_end_at_mismatch(table, replica)).is_none_or(|(pointer, log_end)| pointer < log_end) {
+    if pointer
+        .zip(context.history.log_end_at_mismatch(table, replica))
+        .is_none_or(|(pointer, log_end)| pointer < log_end)
+    {
         return Err(UnknownReason::NotShown);
     }
     fault(None, format!("{} has an older structure, and no ALTER is queued.", context.subject))

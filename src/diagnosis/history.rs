@@ -78,7 +78,9 @@ impl History {
 
     /// How long its first poll has been awaited.
     pub fn waiting_for(&self, collector: &str, target: &str) -> Duration {
-        self.waiting_since.get(&hash((collector, target))).map_or(Duration::ZERO, |&since| self.now.since(since))
+        self.waiting_since
+            .get(&hash((collector, target)))
+            .map_or(Duration::ZERO, |&since| self.now.since(since))
     }
 
     /// Folding the same readings again changes nothing.
@@ -117,14 +119,17 @@ impl History {
                 read_only_for.insert(key(), self.read_only_for(table, replica) + more);
             }
             if table.metadata_is_behind(replica) == Some(true) {
-                let log_end = self.log_end_at_mismatch(table, replica).or(table.znodes.and_then(|read| read.next_log_index));
+                let log_end = self
+                    .log_end_at_mismatch(table, replica)
+                    .or(table.znodes.and_then(|read| read.next_log_index));
                 log_end_at_mismatch.extend(log_end.map(|log_end| (key(), log_end)));
             }
         }
         (self.read_only_for, self.log_end_at_mismatch) = (read_only_for, log_end_at_mismatch);
         let waiting = view.snapshot.health().filter(|entry| entry.health.is_waiting());
         let keys = waiting.map(|entry| hash((entry.collector.name(), entry.target)));
-        self.waiting_since = keys.map(|key| (key, self.waiting_since.get(&key).copied().unwrap_or(view.now.moment))).collect();
+        self.waiting_since =
+            keys.map(|key| (key, self.waiting_since.get(&key).copied().unwrap_or(view.now.moment))).collect();
     }
 
     fn track(&mut self, key: Key<'_>, at: Option<Moment>, value: f64) {
@@ -153,7 +158,12 @@ impl History {
             if let Some(queue) = replica.queue() {
                 let at = snapshot.queue.read_at(server);
                 let old = |keep: fn(&EntryGroup) -> bool| {
-                    replica.entry_groups().iter().filter(|group| keep(group)).map(|group| group.old_entries as f64).sum()
+                    replica
+                        .entry_groups()
+                        .iter()
+                        .filter(|group| keep(group))
+                        .map(|group| group.old_entries as f64)
+                        .sum()
                 };
                 self.track(Key::OldEntries(shard, name), at, old(|_| true));
                 self.track(Key::OldInserts(shard, name), at, old(EntryGroup::is_of_inserts));

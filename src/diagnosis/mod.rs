@@ -150,7 +150,13 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// Whether an earlier fault with these labels is over, and not merely out of sight.
-    pub fn confirms_end_of(&self, kind: Kind, labels: &Labels, ensemble: Option<&str>, view: &View<'_>) -> bool {
+    pub fn confirms_end_of(
+        &self,
+        kind: Kind,
+        labels: &Labels,
+        ensemble: Option<&str>,
+        view: &View<'_>,
+    ) -> bool {
         let Some(labels) = &namesakes::labels_to_look_up(labels, ensemble, view) else { return false };
         if self.unsettled.contains(kind, labels) {
             return false;

@@ -113,7 +113,8 @@ pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
         is_too_old(context, table, replica, group.oldest_seconds.min(oldest.into())) == Ok(true)
     });
     let lately = context.intervals(WINDOW);
-    let is_idle = || !table.replicas.iter().any(|worker| is_working(context, table, worker, lately, |_| true));
+    let is_idle =
+        || !table.replicas.iter().any(|worker| is_working(context, table, worker, lately, |_| true));
     let is_held_up =
         |group: &EntryGroup| group.is_held_up() || (group.oldest_seconds > lately.as_secs() && is_idle());
     let Some(group) = old.or_else(|| worst(&is_held_up)) else { return RIGHT };
@@ -171,7 +172,9 @@ pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replic
     }
     let threshold = context.threshold_duration();
     let mutates = |worker: &Replica<'_>| {
-        let is_mutated = |part: &str| worker.entry_groups().iter().any(|group| group.kind == "MUTATE_PART" && group.part == part);
+        let is_mutated = |part: &str| {
+            worker.entry_groups().iter().any(|group| group.kind == "MUTATE_PART" && group.part == part)
+        };
         is_working(context, table, worker, threshold, is_mutated)
     };
     if !is_old

@@ -150,10 +150,6 @@ impl<T> ByTable<T> {
     {
         self.0.entry(database.to_owned()).or_default().entry(table.to_owned()).or_default()
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
 }
 
 impl<T> Default for ByTable<T> {

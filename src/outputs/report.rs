@@ -61,8 +61,12 @@ impl From<Finding> for Entry {
 
 impl From<&Alert> for Entry {
     fn from(alert: &Alert) -> Self {
-        let timing =
-            Timing { state: alert.state, inhibited_by: alert.inhibited_by, out_of_sight: alert.out_of_sight, has_cleared: alert.has_cleared };
+        let timing = Timing {
+            state: alert.state,
+            inhibited_by: alert.inhibited_by,
+            out_of_sight: alert.out_of_sight,
+            has_cleared: alert.has_cleared,
+        };
         Self { finding: alert.finding.clone(), timing: Some(timing) }
     }
 }

@@ -39,7 +39,8 @@ impl Finding {
 
     /// Of the shards with its table's name, whether it is about this one.
     pub fn is_of_shard(&self, shard: &Table<'_>) -> bool {
-        let is_of_namesake = shard.has_namesake && self.ensemble.as_deref().is_some_and(|own| own != shard.ensemble);
+        let is_of_namesake =
+            shard.has_namesake && self.ensemble.as_deref().is_some_and(|own| own != shard.ensemble);
         self.labels.get("zookeeper_path").is_none_or(|path| path == shard.path && !is_of_namesake)
     }
 

@@ -61,7 +61,10 @@ fn a_first_poll_that_hangs_is_paged() {
         let (_, transitions) = fixture.monitor.step(&fixture.snapshot, fixture.now);
         fired.extend(transitions.into_iter().filter(|change| change.to == Some(State::Firing)));
     }
-    assert!(!fired.is_empty() && fired.iter().all(|change| change.alert.finding.summary.contains("not read after")));
+    assert!(
+        !fired.is_empty()
+            && fired.iter().all(|change| change.alert.finding.summary.contains("not read after"))
+    );
 }
 
 #[test]

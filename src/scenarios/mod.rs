@@ -12,6 +12,7 @@ mod queues;
 mod replicas;
 mod servers;
 mod settings;
+mod simulator;
 mod stores;
 mod zero_copy;
 

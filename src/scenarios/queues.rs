@@ -97,7 +97,9 @@ fn entries_that_come_and_go_are_no_progress() {
             world.r2.state.queue_size = base + [0, 15, 15, 1][world.polls as usize % 4];
         }
     };
-    for (name, base) in [("ClickHouseReplicaLagging", 1), ("ClickHouseQueueStuck", 1), ("ClickHouseQueueBacklog", 110)] {
+    for (name, base) in
+        [("ClickHouseReplicaLagging", 1), ("ClickHouseQueueStuck", 1), ("ClickHouseQueueBacklog", 110)]
+    {
         let mut fixture = Fixture::healthy().after(20, jitter(base));
         for _ in 0..20 {
             fixture = fixture.after(1, jitter(base));

@@ -5,9 +5,9 @@ use super::agreement::assert_no_output_is_healthy;
 use super::{CH2, POLLS, alert, described, has_ended};
 use crate::base::failure::{Cause, Failure};
 use crate::base::labels::Pairs;
-use crate::fixture::{Fixture, World};
+use crate::fixture::{Fixture, Store, World};
 use crate::model::lead::Lead;
-use crate::model::objects::{Coverage, Expected, MissingPart, Sample};
+use crate::model::objects::{Coverage, Sample};
 use crate::model::settings::RemoteSettings;
 use crate::model::store::{Probe, Reached, Versioning};
 use crate::outputs::overview::Overview;
@@ -48,21 +48,6 @@ fn sample(checked: usize, unmatched: usize) -> Sample {
     }
 }
 
-fn missing_part() -> MissingPart {
-    MissingPart {
-        store: "s3".to_owned(),
-        server: "ch1:8123".to_owned(),
-        database: "d".to_owned(),
-        table: "t".to_owned(),
-        part: "all_1_1_0".to_owned(),
-        objects: 1,
-        wrong_size: 0,
-        restorable: None,
-        example: Expected { key: "data/abc".to_owned(), size: 1 },
-        id: 1,
-    }
-}
-
 #[test]
 fn a_fault_of_a_store_concerns_the_tables_on_it() {
     let refused = Failure::new(Cause::Denied, "access denied");
@@ -73,7 +58,7 @@ fn a_fault_of_a_store_concerns_the_tables_on_it() {
         (
             alert("ClickHouseObjectsMissing", &[("store", "s3"), ("database", "d"), ("table", "t")]),
             Ok(versioned()),
-            vec![missing_part()],
+            vec![Store::missing_part()],
         ),
     ];
     for (alert, probe, missing) in faults {
@@ -110,7 +95,7 @@ fn an_empty_prefix_pages_only_if_a_disk_is_left_unchecked() {
 fn missing_objects_end_only_once_their_table_has_been_searched() {
     let with = |first: Sample| with_stores(Ok(versioned()), [first, sample(2, 0)]);
     let finding = alert("ClickHouseObjectsMissing", &[("store", "s3"), ("database", "d"), ("table", "t")])
-        .expect_in(&with(Sample { missing: vec![missing_part()], ..sample(2, 0) }));
+        .expect_in(&with(Sample { missing: vec![Store::missing_part()], ..sample(2, 0) }));
     let table = || BTreeSet::from([("d".to_owned(), "t".to_owned())]);
     assert!(!has_ended(&finding, &with(Sample { being_searched: table(), ..sample(2, 0) })));
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod demo;
+mod simulate;
 mod soak;
 mod test;
 
@@ -20,6 +21,8 @@ enum Task {
     Demo(demo::Options),
     /// Fetch the servers and run the tests
     Test(test::Options),
+    /// Play a hundred days in virtual time, or the one that SIMULATOR_SEED names. Needs no server
+    Simulate,
     /// Measure a release build, or REPLWATCH_BINARY, against its targets
     Bench(bench::Options),
     /// Check that a release build, or REPLWATCH_BINARY, neither grows nor pages under churn and restarts
@@ -30,6 +33,7 @@ fn main() -> ExitCode {
     match Task::parse() {
         Task::Demo(options) => demo::run(&options),
         Task::Test(options) => test::run(&options),
+        Task::Simulate => simulate::run(),
         Task::Bench(options) => bench::run(&options),
         Task::Soak(options) => soak::run(&options),
     }

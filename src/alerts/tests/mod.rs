@@ -42,7 +42,7 @@ impl Bench {
         self.step(seconds, findings, true);
     }
 
-        /// Longer than any quiet spell.
+    /// Longer than any quiet spell.
     fn see_a_quiet_hour(&mut self) {
         self.see(15, &[]);
         self.see(3600, &[]);
@@ -58,7 +58,12 @@ impl Bench {
         let moment = Moment::default() + Duration::from_secs(self.seconds);
         let now = Now { moment, unix_millis: self.seconds as i64 * 1000 };
         let findings = findings.iter().copied().cloned().collect();
-        self.engine.step(findings, |_| if others_are_over { Absence::Cleared } else { Absence::Unknown }, now, INHIBIT_HOLD);
+        self.engine.step(
+            findings,
+            |_| if others_are_over { Absence::Cleared } else { Absence::Unknown },
+            now,
+            INHIBIT_HOLD,
+        );
     }
 
     /// These have held for longer than any `for`.

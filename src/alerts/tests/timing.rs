@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{Bench, finding};
-use crate::alerts::State::{self, Firing, Pending};
+use crate::alerts::State::{Firing, Pending};
 use crate::config::Severity;
 use crate::model::cause::FaultCause;
 use crate::rules::finding::Finding;
@@ -129,7 +129,10 @@ fn a_fault_that_holds_half_of_the_time_fires_once_within_three_times_its_for() {
         let with = without + random.u64(0..3);
         let changes = wavering(hold_steps * 15, with, without);
         let (earliest, latest) = (hold_steps * 15, hold_steps * 45);
-        assert!(matches!(changes[..], [fired] if (earliest..=latest).contains(&fired)), "seed {seed}: {changes:?}");
+        assert!(
+            matches!(changes[..], [fired] if (earliest..=latest).contains(&fired)),
+            "seed {seed}: {changes:?}"
+        );
     }
 }
 

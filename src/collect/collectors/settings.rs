@@ -332,7 +332,7 @@ mod tests {
         assert!(shown.tables.get("d", "t").unwrap().is_zero_copy());
 
         let hidden = catalog_of("", true);
-        assert!(hidden.settings.tables.is_empty());
+        assert!(hidden.settings.tables.get("d", "t").is_none());
         assert_eq!(Settings::gap(&hidden.settings).unwrap().cause, Cause::MissingGrant);
         assert_eq!(hidden.for_audit().unwrap_err().cause, Cause::MissingGrant);
         assert_eq!(catalog_of("", false).settings.gap, None);

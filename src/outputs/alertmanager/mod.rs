@@ -9,4 +9,5 @@ mod witnesses;
 
 pub use self::client::Client;
 pub use self::outbox::{Outbox, Round};
+#[cfg(test)]
 pub use self::wire::WireAlert;

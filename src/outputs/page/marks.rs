@@ -48,7 +48,8 @@ impl<'a> Marks<'a> {
         }
         // An alert has no condition behind it once it has cleared, or if the scan that lists its subject has failed.
         for alert in report.alerts.iter().filter(|alert| !alert.holds()) {
-            let shown = if alert.out_of_sight { (Tone::Unknown, "unknown") } else { (Tone::Info, "just cleared") };
+            let shown =
+                if alert.out_of_sight { (Tone::Unknown, "unknown") } else { (Tone::Info, "just cleared") };
             for place in places_of_finding(&report.view, &alert.finding) {
                 let mark = worst.entry(place).or_insert(FINE);
                 if mark.0 < shown.0 {

@@ -4,4 +4,5 @@ mod agreement;
 mod daemon;
 mod dropped;
 mod faults;
+mod recorded;
 mod restore;

@@ -1,0 +1,115 @@
+//! Each fault: the page that it must raise, how soon, and how it wavers.
+
+use super::recorded::REPLIES;
+use super::routine::{Stage, crash, load, lose_quorum, waiting_task};
+use super::{MINUTE, TICK};
+use crate::base::failure::{Cause, Failure};
+use crate::fixture::{Host, Store, World};
+use crate::model::cause::FaultCause;
+use crate::model::locks::LockVerdict;
+use crate::model::replica::Unfinished;
+
+type Show = fn(&mut World, &Stage);
+
+#[derive(Clone, Copy)]
+pub enum Wavering {
+    /// It holds for at least half of the time.
+    ComesAndGoes,
+    /// The same, and this shows in between.
+    AlternatesWith(Show),
+    /// It stays, while other entries of its queue come and go.
+    QueueJitters,
+    /// It stays, while this collector fails a fifth of the time.
+    SightFlickers(&'static str),
+}
+
+pub struct Fault {
+    pub alert: &'static str,
+    /// Seconds until it passes its rule's threshold.
+    pub ripens: u32,
+    pub wavering: Wavering,
+    pub show: Show,
+}
+
+const fn comes_and_goes(alert: &'static str, show: Show) -> Fault {
+    Fault { alert, ripens: 0, wavering: Wavering::ComesAndGoes, show }
+}
+
+const fn stays(alert: &'static str, ripens: u32, collector: &'static str, show: Show) -> Fault {
+    Fault { alert, ripens, wavering: Wavering::SightFlickers(collector), show }
+}
+
+const fn in_the_queue(alert: &'static str, ripens: u32, show: Show) -> Fault {
+    Fault { alert, ripens, wavering: Wavering::QueueJitters, show }
+}
+
+pub const FAULTS: &[Fault] = &[
+    Fault {
+        wavering: Wavering::AlternatesWith(|world, stage| load(&mut world.r2, stage.unix_seconds)),
+        ..comes_and_goes("ClickHouseNodeUnreachable", |world, stage| crash(&mut world.r2, stage.unix_seconds))
+    },
+    comes_and_goes("ClickHouseClusterUnreachable", |world, _| {
+        world.on_both(|host| host.failure = Some(Cause::Unreachable));
+    }),
+    comes_and_goes("ReplwatchBlind", |world, _| world.r2.failure = Some(Cause::AuthFailed)),
+    comes_and_goes("ClickHouseKeeperUnavailable", lose_quorum),
+    comes_and_goes("ClickHouseKeeperDegraded", |world, _| world.members[2] = None),
+    comes_and_goes("ClickHouseReplicaReadOnly", |world, _| world.r2.refuse_writes()),
+    comes_and_goes("ClickHouseNoLeader", |world, _| world.on_both(|host| host.state.is_leader = false)),
+    comes_and_goes("ClickHouseReplicationErrors", |world, _| world.r2.raise("CHECKSUM_DOESNT_MATCH", "")),
+    comes_and_goes("ClickHouseObjectStoreErrors", |world, _| {
+        (0..3).for_each(|_| world.r2.request_store("write", 100, 0));
+        world.r2.raise("S3_ERROR", "Access Denied");
+    }),
+    comes_and_goes("ClickHouseObjectStoreUnavailable", |world, _| {
+        world
+            .stores
+            .values_mut()
+            .for_each(|store| store.probe = Err(Failure::new(Cause::Denied, "access denied")));
+    }),
+    comes_and_goes("ClickHouseDatabaseReplicaUnhealthy", |world, _| world.database_replica.active = false),
+    stays("ClickHouseReplicaInactive", 0, "znodes", |world, _| world.r2.forget_table()),
+    stays("ClickHouseNoActiveReplica", 0, "znodes", |world, _| world.on_both(Host::forget_table)),
+    stays("ClickHouseReplicaLost", 0, "znodes", |world, _| {
+        world.r2.forget_table();
+        world.r2.mark_lost();
+    }),
+    stays("ClickHouseAllReplicasLost", 0, "znodes", |world, _| {
+        world.on_both(Host::refuse_writes);
+        world.on_both(Host::mark_lost);
+    }),
+    stays("ClickHouseMetadataMismatch", 0, "queue", |world, _| world.r2.znodes.metadata_version = Some(0)),
+    stays("ClickHouseSplitBrain", 0, "replicas", |world, _| {
+        world.r2.state.zookeeper_path = "/clickhouse/tables/2/t".into();
+    }),
+    stays("ClickHouseDDLStuck", 30 * MINUTE, "ddl", |world, stage| world.ddl = waiting_task(stage.age)),
+    stays("ClickHouseMutationStuck", 30 * MINUTE, "mutations", |world, stage| {
+        let fail_reason = REPLIES.mutation_fails.exception.clone();
+        world.r2.mutation =
+            Some(Unfinished { age_seconds: stage.age.into(), fail_reason, ..Unfinished::default() });
+    }),
+    stays("ClickHouseZeroCopyStaleLocks", 20 * MINUTE, "locks", |world, _| {
+        world.list_lock("r2", LockVerdict::Suspect, Some(FaultCause::PartGone));
+    }),
+    stays("ClickHouseZeroCopyMissingLocks", 0, "locks", |world, _| {
+        world.locks.missing = vec![world.r2.shared_part()];
+    }),
+    stays("ClickHouseObjectsMissing", 0, "object_sample", |world, _| {
+        world.stores.values_mut().for_each(|store| store.missing = vec![Store::missing_part()]);
+    }),
+    in_the_queue("ClickHouseReplicaLagging", 5 * MINUTE, |world, stage| {
+        // The age of an entry is left out, since past its threshold that is a second fault.
+        REPLIES.fetch_postponed.show_on(&mut world.r2, 0);
+        world.r2.state.absolute_delay = stage.age.into();
+    }),
+    in_the_queue("ClickHouseQueueStuck", 30 * MINUTE, |world, stage| {
+        REPLIES.fetch_fails.show_on(&mut world.r2, stage.age);
+    }),
+    in_the_queue("ClickHouseQueueStuck", 30 * MINUTE, |world, stage| {
+        REPLIES.merge_postponed.show_on(&mut world.r2, stage.age);
+        world.r2.has_worked_on("all_7_9_1", u64::from(stage.age + 1) << 20);
+    }),
+    in_the_queue("ClickHouseQueueBacklog", 0, |world, stage| {
+        world.r2.state.queue_size = 150 + stage.age / TICK
+    }),
+];
