@@ -61,7 +61,7 @@ impl Tracked {
     fn pass(&mut self, elapsed: Duration) {
         match (self.alert.out_of_sight, self.alert.has_cleared) {
             (true, _) => {}
-            (false, false) => self.held_for = (self.held_for + elapsed).min(self.alert.finding.hold),
+            (false, false) => self.held_for = self.held_for.saturating_add(elapsed),
             (false, true) => {
                 self.held_for = self.held_for.saturating_sub(elapsed.mul_f64(FORGETTING));
                 self.clear_for += elapsed;

@@ -43,7 +43,7 @@ pub struct History {
     writable_in_run: HashMap<u64, i64>,
     /// By server. A table that it did not list then had no broken part.
     broken_parts_read_at: HashMap<String, Moment>,
-    /// How long each replica has been seen read-only since it last took writes, through any number of restarts.
+    /// How long each replica has been seen read-only since it last took writes, less the time it was away.
     read_only_for: HashMap<u64, Duration>,
     /// For each replica with an old structure: where the log ended when that was first seen.
     log_end_at_mismatch: HashMap<u64, u64>,
@@ -115,8 +115,11 @@ impl History {
         for (table, replica) in view.replicas() {
             let key = || hash((table.key(), replica.name));
             if replica.status != ReplicaStatus::Writable {
-                let more = if replica.status == ReplicaStatus::ReadOnly { elapsed } else { Duration::ZERO };
-                read_only_for.insert(key(), self.read_only_for(table, replica) + more);
+                let so_far = self.read_only_for(table, replica);
+                // A server that is mostly down is reported as that.
+                let is_up = replica.status == ReplicaStatus::ReadOnly;
+                read_only_for
+                    .insert(key(), if is_up { so_far + elapsed } else { so_far.saturating_sub(elapsed) });
             }
             if table.metadata_is_behind(replica) == Some(true) {
                 let log_end = self

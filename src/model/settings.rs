@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::reading::ByTable;
+use super::replica::ReplicaStatus;
 use super::znodes::ReplicaZnodes;
 use crate::base::failure::Failure;
 use crate::base::hash::hash;
@@ -79,6 +80,10 @@ impl ServerSettings {
         }
         if uuid.is_some() || self.detached.get(name.0, name.1).is_some() {
             return Some(false);
+        }
+        // The UUID is read only once the replica is missed.
+        if matches!(replica.status, ReplicaStatus::Writable | ReplicaStatus::ReadOnly) {
+            return self.dropped.is_empty().then_some(false);
         }
         let unidentified = || self.dropped.iter().filter(|dropped| dropped.path_hash.is_none());
         if unidentified().any(|dropped| (dropped.database.as_str(), dropped.table.as_str()) == name) {

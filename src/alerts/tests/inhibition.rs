@@ -109,7 +109,7 @@ fn inhibition_holds_for_a_while_after_its_cause_clears() {
     let mut bench = Bench::after_an_hour_of(&[&cause, &symptom]);
     bench.see(1, &[&symptom]);
     bench.see(INHIBIT_HOLD.as_secs() - 2, &[&symptom]);
-    assert_eq!((bench.state(&cause), bench.state(&symptom)), (Some(Firing), Some(Inhibited)));
+    assert_eq!((bench.state(&cause), bench.state(&symptom)), (None, Some(Inhibited)));
     bench.see(2, &[&symptom]);
     let alert = bench.alert(&symptom).unwrap();
     assert_eq!((alert.state, alert.inhibited_by), (Firing, None));

@@ -1,12 +1,11 @@
 //! Walks one subtree a few thousand parts at a time, and keeps only what its parts do not explain.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use futures::future::join_all;
 
 use super::holdings::{Hold, Parts, is_at_stake};
 use super::inventory::{Directory, Inventory, Subtree};
-use super::lockless::{self, Candidate};
 use crate::base::failure::{Cause, Failure};
 use crate::base::limits;
 use crate::base::parse::lock_path::EXCLUSIVE_LOCK;
@@ -42,6 +41,15 @@ impl Object {
             pinned_bytes: None,
         }
     }
+}
+
+/// An active part on a remote disk, on which neither its replica nor some peer had a lock.
+pub struct Candidate {
+    /// Its index in `Subtree::replicas`.
+    pub replica: usize,
+    pub part: String,
+    /// Other tables have parts of the same name, so only this tells which objects are its own.
+    pub directory: Option<String>,
 }
 
 pub struct FirstReading<'a> {
@@ -109,8 +117,26 @@ pub async fn read<'a>(
             }
         }
     }
-    reading.lockless = lockless::candidates(subtree, &without_lock);
+    reading.lockless = lockless_candidates(subtree, &without_lock);
     Ok(reading)
+}
+
+/// `without_lock` has each replica's parts that need a lock, less those on which it was seen to hold one.
+fn lockless_candidates(subtree: &Subtree, without_lock: &[HashSet<String>]) -> Vec<Candidate> {
+    let mut users: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();
+    for (index, ((owner, _), parts)) in subtree.replicas().zip(without_lock).enumerate() {
+        for part in parts {
+            users.entry((owner, part.as_str())).or_default().push(index);
+        }
+    }
+    users.retain(|_, replicas| replicas.len() > 1);
+    let mut found = Vec::new();
+    for ((_, part), replicas) in users.into_iter().take(limits::DOUBTFUL_LOCKS) {
+        for replica in replicas {
+            found.push(Candidate { replica, part: part.to_owned(), directory: None });
+        }
+    }
+    found
 }
 
 fn strike_locked(subtree: &Subtree, of_part: &[(Object, Vec<String>)], without_lock: &mut [HashSet<String>]) {

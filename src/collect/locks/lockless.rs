@@ -1,28 +1,18 @@
 //! Parts whose every lock is gone. No znode leads to them, so they are found from the servers' side: two replicas
 //! of one shard whose directories of a part refer to one object. A part with objects of its own needs no lock.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::first_reading::FirstReading;
+use super::first_reading::{Candidate, FirstReading};
 use super::holdings::{Parts, References, active_directories};
-use super::inventory::{HostedReplica, Inventory, Subtree, disk_type_directories};
+use super::inventory::{HostedReplica, Inventory, disk_type_directories};
 use crate::base::failure::Failure;
-use crate::base::limits;
 use crate::base::parse::lock_path::{DISK_TYPE_PREFIX, object_id, object_tail};
 use crate::model::locks::SharedPart;
 use crate::sources::keeper::Znodes;
 
 /// Of one subtree's parts that are shared without a lock, this many are read again and reported.
 const EXAMPLES: usize = 1000;
-
-/// An active part on a remote disk, on which neither its replica nor some peer had a lock.
-pub struct Candidate {
-    /// Its index in `Subtree::replicas`.
-    pub replica: usize,
-    pub part: String,
-    /// Other tables have parts of the same name, so only this tells which objects are its own.
-    pub directory: Option<String>,
-}
 
 /// One object that several replicas use, and that nobody has locked.
 pub struct Unlocked {
@@ -31,24 +21,6 @@ pub struct Unlocked {
     /// The object's znode. Empty if its name cannot be told.
     path: String,
     absent_znodes: Vec<String>,
-}
-
-/// `without_lock` has each replica's parts that need a lock, less those on which it was seen to hold one.
-pub fn candidates(subtree: &Subtree, without_lock: &[HashSet<String>]) -> Vec<Candidate> {
-    let mut users: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();
-    for (index, ((owner, _), parts)) in subtree.replicas().zip(without_lock).enumerate() {
-        for part in parts {
-            users.entry((owner, part.as_str())).or_default().push(index);
-        }
-    }
-    users.retain(|_, replicas| replicas.len() > 1);
-    let mut found = Vec::new();
-    for ((_, part), replicas) in users.into_iter().take(limits::DOUBTFUL_LOCKS) {
-        for replica in replicas {
-            found.push(Candidate { replica, part: part.to_owned(), directory: None });
-        }
-    }
-    found
 }
 
 pub async fn find_directories(inventory: &Inventory, reading: &mut FirstReading<'_>) {

@@ -12,7 +12,9 @@ use crate::alerts::{Alert, State};
 use crate::base::clock::{Moment, Now};
 use crate::base::labels::CLUSTER;
 use crate::config::{Config, Severity};
+use crate::diagnosis::condition::Kind;
 use crate::rules::finding::Finding;
+use crate::rules::of_kind;
 
 /// In resend intervals: how long a firing alert outlives its last push.
 const LIFETIME: u32 = 4;
@@ -288,6 +290,10 @@ fn knowledge((id, severity): Key, current: &AlertsById<'_>, config: &Config) -> 
         // The page of its new severity takes over.
         Some(alert) if fires(alert, config) && alert.finding.severity > severity => Knowledge::Ended,
         Some(alert) if alert.out_of_sight => Knowledge::Unknown,
+        // This daemon may be the one that is cut off.
+        Some(alert) if alert.inhibited_by == Some(of_kind(Kind::ClusterUnreachable).name) => {
+            Knowledge::Unknown
+        }
         Some(alert)
             if alert.state == State::Firing && alert.holds() && alert.finding.severity == severity =>
         {

@@ -13,13 +13,15 @@ use crate::fixture::{START_UNIX_MILLIS, Store, World};
 struct Lane {
     /// The activity, its start and its length.
     current: Option<(&'static Activity, u32, u32)>,
+    ended_at: u32,
     free_at: u32,
 }
 
 impl Lane {
     fn advance(&mut self, world: &mut World, choices: &'static [Activity], second: u32, rng: &mut Rng) {
         if self.current.is_some_and(|(_, start, lasts)| second >= start + lasts) {
-            (self.current, self.free_at) = (None, second + rng.u32(20 * MINUTE..60 * MINUTE));
+            (self.current, self.ended_at) = (None, second);
+            self.free_at = second + rng.u32(20 * MINUTE..60 * MINUTE);
         }
         if self.current.is_none() && second >= self.free_at {
             self.current = rng.choice(choices).map(|next| (next, second, rng.u32(next.lasts.clone())));
@@ -92,8 +94,11 @@ impl Cluster {
         Self { idle, workload: Lane::default(), maintenance: Lane::default(), injection: None }
     }
 
-        pub fn is_at_rest(&self) -> bool {
-        self.workload.current.is_none() && self.maintenance.current.is_none()
+    /// No activity runs, and no trend remembers one.
+    pub fn is_at_rest(&self, second: u32) -> bool {
+        [&self.workload, &self.maintenance]
+            .iter()
+            .all(|lane| lane.current.is_none() && second > lane.ended_at + 6 * MINUTE)
     }
 
     /// While `may_begin` is false, activities only run to their end.

@@ -69,7 +69,7 @@ pub struct Daemon {
     pub cut_off_until: u32,
     /// A collector whose polls do not end, and until when.
     slow: Option<(&'static str, u32)>,
-    next_trouble: u32,
+    pub next_trouble: u32,
     pub restarts: u32,
 }
 

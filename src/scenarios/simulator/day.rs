@@ -112,9 +112,9 @@ impl Day {
             unreachable!("a page is expected only for a fault")
         };
         injection.is_paged = true;
-        // A twin that cannot reach the servers has those faults itself.
+        // That page is the blind twin's own too.
         if let [_, twin] = &mut self.daemons[..]
-            && !injection.fault.alert.ends_with("Unreachable")
+            && injection.fault.alert != CUT_OFF
             && self.rng.bool()
         {
             twin.cut_off_until = until + self.rng.u32(0..HOUR) - 15 * MINUTE;
@@ -145,7 +145,9 @@ impl Day {
         // A pending alert does not outlive its daemon.
         let restarted = self.daemons.iter().map(|daemon| daemon.started).max().unwrap_or(0);
         match (self.phase, &self.cluster.injection) {
-            (Phase::Routine { until }, _) if self.second >= until && self.cluster.is_at_rest() => {
+            (Phase::Routine { until }, _)
+                if self.second >= until.max(restarted + MINUTE) && self.cluster.is_at_rest(self.second) =>
+            {
                 self.inject()
             }
             (Phase::Unpaged, Some(Injection { fault, wavers, started, hold, .. })) => {
@@ -155,7 +157,7 @@ impl Day {
                 }
             }
             (Phase::Paged { until }, Some(injection))
-                if self.second >= until && self.cluster.is_at_rest() =>
+                if self.second >= until && self.cluster.is_at_rest(self.second) =>
             {
                 let deadline = (3 * injection.hold).min(injection.hold.max(20 * TICK)) + ECHO;
                 self.phase = Phase::Mended { alert: injection.fault.alert, deadline: self.second + deadline };
@@ -177,6 +179,11 @@ impl Day {
         let (fault, wavers) = (turn % FAULTS.len(), turn / FAULTS.len() % 2 == 1);
         let hold = rules::named(FAULTS[fault].alert).expect("a rule").hold.as_secs() as u32;
         self.cluster.injection = Some(Injection::new(&FAULTS[fault], wavers, self.second + TICK, hold));
+        if FAULTS[fault].needs_memory() {
+            for daemon in &mut self.daemons {
+                daemon.next_trouble = daemon.next_trouble.max(self.second + HOUR);
+            }
+        }
         self.summary.episodes.push(Episode { fault, wavers, has_blind_twin: false });
         self.phase = Phase::Unpaged;
     }

@@ -31,6 +31,13 @@ pub struct Fault {
     pub show: Show,
 }
 
+impl Fault {
+    /// Only a daemon that saw it begin can tell it in time, so no daemon restarts until it has paged.
+    pub fn needs_memory(&self) -> bool {
+        ["ClickHouseNoActiveReplica", "ClickHouseZeroCopyStaleLocks"].contains(&self.alert)
+    }
+}
+
 const fn comes_and_goes(alert: &'static str, show: Show) -> Fault {
     Fault { alert, ripens: 0, wavering: Wavering::ComesAndGoes, show }
 }
