@@ -259,10 +259,15 @@ mod tests {
     use crate::model::setup::{Mode, Setup};
     use crate::model::snapshot::Snapshot;
 
-    /// One poll, with a timeout of a second, of a server that takes so many milliseconds over each query.
-    async fn poll_slow_server(millis: fn(&str) -> u64) -> Snapshot {
+    const TIMEOUT_SECONDS: u64 = 10;
+
+    /// One poll of a server that moves the paused clock on by so many seconds for each query.
+    async fn poll_slow_server(seconds: fn(&str) -> u64) -> Snapshot {
         let reply = move |sql: String| async move {
-            tokio::time::sleep(Duration::from_millis(millis(&sql))).await;
+            tokio::time::advance(Duration::from_secs(seconds(&sql))).await;
+            if seconds(&sql) > TIMEOUT_SECONDS {
+                std::future::pending::<()>().await;
+            }
             let row = if sql.contains("version()") {
                 json!({"version": "25.8", "host": "h", "uuid": "u", "uptime": 1, "now": 1})
             } else if sql.contains("system.processes") {
@@ -278,21 +283,26 @@ mod tests {
         let url = format!("http://{}", listener.local_addr().unwrap());
         let routes: Router = Router::new().fallback(reply);
         tokio::spawn(axum::serve(listener, routes).into_future());
-        let yaml = format!("timeout: 1s\nclusters:\n  - name: c\n    clickhouse:\n      urls: ['{url}']\n");
+        let yaml = format!(
+            "timeout: {TIMEOUT_SECONDS}s\nclusters:\n  - name: c\n    clickhouse:\n      urls: ['{url}']\n"
+        );
         let config = config::from_yaml(&yaml);
         let watch = Watch::new(Setup::new(&config, &config.clusters[0], Mode::Daemon), Snapshot::default());
         Sampler::new(&watch, |id| id == CollectorId::Server).sample().await;
         watch.snapshot()
     }
 
-    #[tokio::test]
+    #[tokio::test(start_paused = true)]
     async fn a_slow_server_is_not_a_silent_one() {
-        // Making a client blocks the thread, so the poll with the least time to spare starts last.
-        let (silent, stalling, steady) = tokio::join!(
-            poll_slow_server(|_| 60_000),
-            poll_slow_server(|sql| if sql.contains("system.columns") { 60_000 } else { 0 }),
-            poll_slow_server(|_| 450),
-        );
+        // While a blocking task runs, the paused clock does not jump ahead of a reply that is on its way.
+        let (_until_the_end, held) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || held.recv());
+
+        let steady = poll_slow_server(|_| TIMEOUT_SECONDS - 1).await;
+        let stalling =
+            poll_slow_server(|sql| if sql.contains("system.columns") { TIMEOUT_SECONDS + 1 } else { 0 })
+                .await;
+        let silent = poll_slow_server(|_| TIMEOUT_SECONDS + 1).await;
         let seen = |snapshot: &Snapshot| {
             let server = snapshot.servers().next().unwrap();
             (server.answers(), server.info().is_some())
