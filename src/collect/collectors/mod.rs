@@ -1,4 +1,4 @@
-//! The collectors that need one file each.
+//! The collectors that need little code each.
 
 pub mod broken_parts;
 pub mod counters;
