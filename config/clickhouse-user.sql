@@ -17,6 +17,7 @@ ALTER SETTINGS PROFILE replwatch SETTINGS
     additional_result_filter = '',
     use_query_cache = 0,
     output_format_json_array_of_rows = 0,
+    output_format_json_validate_utf8 = 0,
     transform_null_in = 0,
     aggregate_functions_null_for_empty = 0,
     empty_result_for_aggregation_by_empty_set = 0,

@@ -17,6 +17,7 @@
             <additional_result_filter></additional_result_filter>
             <use_query_cache>0</use_query_cache>
             <output_format_json_array_of_rows>0</output_format_json_array_of_rows>
+            <output_format_json_validate_utf8>0</output_format_json_validate_utf8>
             <transform_null_in>0</transform_null_in>
             <aggregate_functions_null_for_empty>0</aggregate_functions_null_for_empty>
             <empty_result_for_aggregation_by_empty_set>0</empty_result_for_aggregation_by_empty_set>

@@ -164,7 +164,9 @@ mod tests {
     fn the_shipped_profiles_pin_every_setting() {
         let sql = include_str!("../../../config/clickhouse-user.sql");
         let xml = include_str!("../../../config/clickhouse-user.xml");
-        for name in names().filter(|name| !name.starts_with("max_")) {
+        // This one alters only names that are not UTF-8, so it is not worth an alert.
+        let unblamed = ["output_format_json_validate_utf8"];
+        for name in names().filter(|name| !name.starts_with("max_")).chain(unblamed) {
             assert!(xml.contains(&format!("<{name}>")), "{name}");
             // A server cannot load a stored profile that has this one.
             assert_eq!(sql.contains(&format!(" {name} = ")), name != "additional_table_filters", "{name}");
