@@ -157,3 +157,15 @@ impl Part {
 pub fn rows_in<'a>(parts: impl IntoIterator<Item = &'a Part>) -> u64 {
     parts.into_iter().fold(0, |sum, part| sum.saturating_add(part.rows))
 }
+
+#[test]
+fn a_definition_with_a_blank_text_is_not_shown() {
+    let is_shown = |query: &str, engine: &str| {
+        let (create_table_query, engine_full) = (query.to_owned(), engine.to_owned());
+        let database_engine = "Atomic".to_owned();
+        Definition { create_table_query, engine_full, database_engine, feeds_views: false }.is_shown()
+    };
+    let (query, engine) = ("CREATE TABLE d.t", "ReplicatedMergeTree");
+    assert!(is_shown(query, engine));
+    assert!(!is_shown("", engine) && !is_shown(query, "") && !is_shown("", ""));
+}

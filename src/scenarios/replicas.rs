@@ -171,3 +171,28 @@ fn a_new_daemon_reads_the_shard_that_an_adopted_alert_names() {
     }
     alert.expect_in(&restarted);
 }
+
+fn unload(host: &mut Host) {
+    host.forget_table();
+    host.is_unloaded = true;
+}
+
+#[test]
+fn an_unloaded_replica_is_inactive_and_may_still_be_read_only() {
+    let finding = alert("ClickHouseReplicaInactive", R2).holds(|world| unload(&mut world.r2));
+    assert!(finding.summary.contains("has not loaded the table"), "{}", finding.summary);
+
+    let faulty = Fixture::healthy().after(POLLS, |world| world.r2.refuse_writes());
+    let finding = alert("ClickHouseReplicaReadOnly", R2).expect_in(&faulty);
+    assert!(!has_ended(&finding, &faulty.after(POLLS, |world| unload(&mut world.r2))));
+}
+
+#[test]
+fn whether_an_unloaded_table_takes_writes_is_unknown() {
+    let alert = alert("ClickHouseNoActiveReplica", TABLE);
+    alert.ignores(|world| world.on_both(unload));
+
+    let detached = Fixture::healthy().after(POLLS, |world| world.on_both(Host::forget_table));
+    let finding = alert.expect_in(&detached);
+    assert!(!has_ended(&finding, &detached.after(POLLS, |world| world.on_both(unload))));
+}
