@@ -33,9 +33,10 @@ pub trait Collector: Default + Send + 'static {
         false
     }
 
-    /// A backstop for the whole poll. Each request has its own `timeout`.
+    /// A backstop for the whole poll. Each request has its own `timeout`, and a poll of a dozen requests
+    /// that each keep it must pass.
     fn deadline(setup: &Setup) -> Duration {
-        setup.timeout * 4
+        setup.timeout * 12
     }
 
     /// What a successful poll could not see.
