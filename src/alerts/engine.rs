@@ -208,6 +208,10 @@ impl Engine {
                 let alert = Arc::make_mut(&mut tracked.alert);
                 (alert.state, alert.inhibited_by) = (state, inhibited_by);
             }
+            // Otherwise it would take many times a long outage to forget, and a blip meanwhile would page.
+            if state == State::Inhibited {
+                tracked.held_for = tracked.held_for.min(tracked.alert.finding.hold);
+            }
         }
     }
 

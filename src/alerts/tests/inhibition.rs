@@ -1,5 +1,9 @@
+use std::time::Duration;
+
 use super::{Bench, INHIBIT_HOLD, finding};
+use crate::alerts::Absence;
 use crate::alerts::State::{Firing, Inhibited, Pending};
+use crate::base::clock::{Moment, Now};
 use crate::base::labels::Labels;
 use crate::rules;
 use crate::rules::finding::Finding;
@@ -144,4 +148,22 @@ fn an_adopted_cause_inhibits_from_the_start() {
     bench.engine.adopt(cause, 0);
     bench.step(15, &[&symptom], false);
     assert_eq!(bench.state(&symptom), Some(Inhibited));
+}
+
+#[test]
+fn a_long_outage_does_not_make_a_later_blip_page() {
+    let (outage, symptom) = outage_and_symptom();
+    let mut bench = Bench::after_an_hour_of(&[&outage, &symptom]);
+    // The outage ends, and the symptom is out of sight until its inhibition has lapsed.
+    for seconds in [15, 600] {
+        bench.seconds += seconds;
+        let moment = Moment::default() + Duration::from_secs(bench.seconds);
+        let why_absent =
+            |earlier: &Finding| if earlier.rule.name == OUTAGE { Absence::Cleared } else { Absence::Unknown };
+        bench.engine.step(Vec::new(), why_absent, Now { moment, unix_millis: 0 }, INHIBIT_HOLD);
+    }
+    assert_eq!(bench.state(&symptom), Some(Pending));
+    bench.see_a_quiet_hour();
+    bench.see(15, &[&symptom]);
+    assert_eq!(bench.state(&symptom), Some(Pending));
 }
