@@ -30,6 +30,11 @@ pub fn minor(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome
     Ok(Some(Grade::Minor(Fact { cause: cause.into(), statement: printable(&statement) })))
 }
 
+/// For what only a loaded table shows. One that is yet to be loaded still has its queue and its parts.
+pub fn not_on_its_server(replica: &Replica<'_>) -> Outcome {
+    if replica.is_unloaded() { Err(UnknownReason::NotRead) } else { RIGHT }
+}
+
 /// Turns a value that is absent into the reason why.
 pub trait OrUnknown<T> {
     fn or_not_read(self) -> Result<T, UnknownReason>;

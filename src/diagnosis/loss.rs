@@ -1,6 +1,6 @@
 //! Replicas and parts that are lost, or about to be.
 
-use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
+use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor, not_on_its_server};
 use super::history::Key;
 use crate::base::text::{count, span};
 use crate::model::cause::{FaultCause, UnknownReason};
@@ -111,7 +111,7 @@ pub fn parts_lost(context: &Context<'_>, table: &Table<'_>) -> Outcome {
 
 pub fn broken_parts(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
     if replica.status == ReplicaStatus::Missing {
-        return RIGHT;
+        return not_on_its_server(replica);
     }
     let Some(broken) = replica.read(|snapshot| &snapshot.broken_parts).or_unread_on(replica)? else {
         return RIGHT;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
+use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor, not_on_its_server};
 use super::history::Key;
 use super::trend::{Trend, WINDOW};
 use crate::base::text::{count, span};
@@ -49,7 +49,7 @@ fn is_working(
 
 pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
     if replica.status == ReplicaStatus::Missing {
-        return RIGHT;
+        return not_on_its_server(replica);
     }
     let state = replica.state.or_unread_on(replica)?;
     // A read-only replica never reads the log, and has a condition of its own.
@@ -84,7 +84,7 @@ pub fn lagging(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
 
 pub fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
     if replica.status == ReplicaStatus::Missing {
-        return RIGHT;
+        return not_on_its_server(replica);
     }
     let entries = replica.state.or_unread_on(replica)?.queue_size;
     if f64::from(entries) <= context.threshold_number() {
@@ -99,7 +99,7 @@ pub fn backlog(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) 
 
 pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
     if replica.status == ReplicaStatus::Missing {
-        return RIGHT;
+        return not_on_its_server(replica);
     }
     let oldest = replica.state.or_unread_on(replica)?.oldest_entry_seconds;
     if is_too_old(context, table, replica, oldest.into())? {
@@ -151,7 +151,7 @@ fn is_progressing(
 
 pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
     if replica.status == ReplicaStatus::Missing {
-        return RIGHT;
+        return not_on_its_server(replica);
     }
     let Some(mutation) = replica.read(|snapshot| &snapshot.mutations).or_unread_on(replica)? else {
         return RIGHT;

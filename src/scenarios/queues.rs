@@ -1,4 +1,4 @@
-use super::{R2, alert};
+use super::{R2, alert, has_ended};
 use crate::fixture::{Fixture, World};
 use crate::model::replica::Unfinished;
 use crate::model::settings::RemoteSettings;
@@ -167,4 +167,15 @@ fn a_clock_that_is_ahead_makes_nothing_old() {
         assert!(!found((0, 3600), 3605) && !found((-3600, 0), 3605), "{name}");
         assert!(found((0, 3600), 3600 + OLD) && found((3600, 0), OLD) && found((3600, 3600), OLD), "{name}");
     }
+}
+
+#[test]
+fn a_queue_stays_stuck_while_its_table_is_not_loaded() {
+    let stuck = Fixture::healthy().after(3, |world| world.r2.enqueue("GET_PART", OLD, "Code: 234.", ""));
+    let finding = alert("ClickHouseQueueStuck", R2).expect_in(&stuck);
+    let unloaded = stuck.after(3, |world| {
+        world.r2.forget_table();
+        world.r2.is_unloaded = true;
+    });
+    assert!(!has_ended(&finding, &unloaded));
 }
