@@ -1,5 +1,5 @@
 use super::{R2, WHOLE_CLUSTER, alert};
-use crate::fixture::World;
+use crate::fixture::{Fixture, World};
 use crate::model::ddl::Tasks;
 use crate::model::server::Shard;
 
@@ -36,6 +36,19 @@ fn metadata_mismatch() {
     });
     // An old server has no such znode.
     alert.ignores(|world| world.r2.znodes.metadata_version = None);
+}
+
+#[test]
+fn a_mismatch_stays_found_on_a_busy_replica_that_is_always_one_entry_behind() {
+    let busy = |world: &mut World| {
+        world.next_log_index += 5;
+        (world.r2.znodes.metadata_version, world.r2.entries_behind) = (Some(0), 1);
+    };
+    let mut fixture = Fixture::healthy().after(2, busy);
+    for _ in 0..20 {
+        fixture = fixture.after(1, busy);
+        alert("ClickHouseMetadataMismatch", R2).expect_in(&fixture);
+    }
 }
 
 fn move_r2(world: &mut World) {

@@ -44,13 +44,7 @@ impl Collector for Ddl {
         let session =
             |name: &str| snapshot.sessions.current(name).and_then(|all| all.get(DEFAULT_ENSEMBLE).copied());
         let Some(server) = servers.iter().find(|server| session(&server.name) == Some(true)) else {
-            let cut_off = servers.iter().any(|server| session(&server.name) == Some(false));
-            // A session that could not be asked about is not the lack of an ensemble.
-            let is_unasked = servers.iter().any(|server| snapshot.sessions.current(&server.name).is_none());
-            return match cut_off || is_unasked {
-                true => Err(Failure::new(Cause::NoSession, "no server is known to have a session")),
-                false => Ok(Tasks::default()),
-            };
+            return without_a_session(&snapshot, servers.iter().map(|server| server.name.as_str()));
         };
         let sql = "SELECT minIf(entry, waits) AS oldest, uniqExactIf(entry, waits) AS unfinished, \
             maxIf(greatest(now() - query_create_time, 0), waits) AS age_seconds, \
@@ -72,5 +66,39 @@ impl Collector for Ddl {
                 .owe(tasks.total.saturating_mul(READS_PER_TASK).saturating_add(tasks.host_rows).min(100_000));
         }
         Ok(tasks)
+    }
+}
+
+/// There is no queue only if each server is known to have no ensemble. A failed poll does not show that.
+fn without_a_session<'a>(
+    snapshot: &Snapshot,
+    mut servers: impl Iterator<Item = &'a str>,
+) -> Result<Tasks, Failure> {
+    let has_no_ensemble =
+        |name: &str| snapshot.sessions.current(name).is_some_and(|all| !all.contains_key(DEFAULT_ENSEMBLE));
+    match servers.all(has_no_ensemble) {
+        true => Ok(Tasks::default()),
+        false => Err(Failure::new(Cause::NoSession, "no server is known to have a session")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Fixture, World};
+
+    #[test]
+    fn a_failed_sessions_poll_is_not_an_empty_queue() {
+        let is_empty = |fixture: Fixture| {
+            without_a_session(&fixture.snapshot, ["ch1:8123", "ch2:8123"].into_iter()).is_ok()
+        };
+        assert!(!is_empty(Fixture::healthy().after(1, |world| world.fail("sessions", Cause::Timeout))));
+        assert!(!is_empty(Fixture::healthy().after(1, World::lose_quorum)));
+
+        let mut no_ensemble = Fixture::healthy();
+        for reading in no_ensemble.snapshot.sessions.0.values_mut() {
+            reading.record(no_ensemble.now, Duration::ZERO, Ok(Default::default()), None);
+        }
+        assert!(is_empty(no_ensemble));
     }
 }
