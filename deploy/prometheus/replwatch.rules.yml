@@ -4,9 +4,16 @@ groups:
   rules:
   - alert: ReplwatchBlind
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ReplwatchBlind", state="firing", severity!="info"}
-        or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ReplwatchBlind", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ReplwatchBlind", state="firing", severity!="info"}
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ReplwatchBlind"})
+        or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ReplwatchBlind", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ReplwatchBlind"})
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ReplwatchBlind"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -17,9 +24,20 @@ groups:
         {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNodeUnreachable
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseNodeUnreachable", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseNodeUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseNodeUnreachable", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseNodeUnreachable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"})
+        or (ALERTS{alertname="ClickHouseNodeUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseNodeUnreachable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseNodeUnreachable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -30,9 +48,16 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseClusterUnreachable
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseClusterUnreachable", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseClusterUnreachable", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseClusterUnreachable", state="firing", severity!="info"}
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"})
+        or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseClusterUnreachable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"})
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -43,9 +68,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseKeeperUnavailable
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseKeeperUnavailable", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseKeeperUnavailable", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseKeeperUnavailable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"})
+        or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseKeeperUnavailable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -56,9 +92,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseKeeperDegraded
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseKeeperDegraded", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseKeeperDegraded", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseKeeperDegraded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"})
+        or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseKeeperDegraded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -69,9 +116,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaReadOnly
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicaReadOnly", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaReadOnly", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicaReadOnly", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"})
+        or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicaReadOnly", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -82,9 +140,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaInactive
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicaInactive", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaInactive", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicaInactive", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"})
+        or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicaInactive", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -95,9 +164,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNoActiveReplica
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseNoActiveReplica", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseNoActiveReplica", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseNoActiveReplica", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"})
+        or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseNoActiveReplica", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -108,9 +188,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaNearlyLost
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicaNearlyLost", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaNearlyLost", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicaNearlyLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"})
+        or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicaNearlyLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -121,9 +212,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaLost
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicaLost", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaLost", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicaLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"})
+        or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicaLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -134,9 +236,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseLastGoodReplica
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseLastGoodReplica", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseLastGoodReplica", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseLastGoodReplica", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"})
+        or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseLastGoodReplica", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -147,9 +260,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseAllReplicasLost
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseAllReplicasLost", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseAllReplicasLost", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseAllReplicasLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"})
+        or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseAllReplicasLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -160,9 +284,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicaLagging
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicaLagging", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaLagging", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicaLagging", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"})
+        or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicaLagging", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -173,9 +308,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseQueueBacklog
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseQueueBacklog", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseQueueBacklog", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseQueueBacklog", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"})
+        or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseQueueBacklog", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -186,9 +332,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseQueueStuck
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseQueueStuck", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseQueueStuck", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseQueueStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"})
+        or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseQueueStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -199,9 +356,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseNoLeader
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseNoLeader", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseNoLeader", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseNoLeader", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"})
+        or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseNoLeader", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -212,9 +380,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicationErrors
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicationErrors", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicationErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicationErrors", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicationErrors", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"})
+        or (ALERTS{alertname="ClickHouseReplicationErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicationErrors", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicationErrors", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -225,9 +404,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyStaleLocks
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"})
+        or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -238,9 +428,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyMissingLocks
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"})
+        or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -251,9 +452,20 @@ groups:
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyDisabledWhileShared
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"})
+        or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -264,9 +476,20 @@ groups:
         ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseZeroCopyMergeLockStuck
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"})
+        or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -277,9 +500,20 @@ groups:
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreErrors
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseObjectStoreErrors", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseObjectStoreErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectStoreErrors", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseObjectStoreErrors", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"})
+        or (ALERTS{alertname="ClickHouseObjectStoreErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseObjectStoreErrors", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectStoreErrors", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -290,9 +524,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreUnavailable
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"})
+        or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -303,9 +548,20 @@ groups:
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectStoreDegraded
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseObjectStoreDegraded", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectStoreDegraded", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseObjectStoreDegraded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"})
+        or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseObjectStoreDegraded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -316,9 +572,20 @@ groups:
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectsMissing
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseObjectsMissing", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectsMissing", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseObjectsMissing", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"})
+        or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseObjectsMissing", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -329,9 +596,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseObjectsOrphaned
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseObjectsOrphaned", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectsOrphaned", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseObjectsOrphaned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"})
+        or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseObjectsOrphaned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -342,9 +620,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseBucketUnversioned
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseBucketUnversioned", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseBucketUnversioned", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseBucketUnversioned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"})
+        or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseBucketUnversioned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -355,9 +644,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHousePartsLost
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHousePartsLost", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHousePartsLost", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHousePartsLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHousePartsLost"})
+        or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHousePartsLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHousePartsLost"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHousePartsLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -368,9 +668,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseBrokenParts
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseBrokenParts", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseBrokenParts", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseBrokenParts", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"})
+        or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseBrokenParts", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -381,9 +692,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseMutationStuck
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseMutationStuck", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseMutationStuck", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseMutationStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"})
+        or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseMutationStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -394,9 +716,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseReplicationLogPinned
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseReplicationLogPinned", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicationLogPinned", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicationLogPinned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"})
+        or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicationLogPinned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -407,9 +740,20 @@ groups:
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseMetadataMismatch
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseMetadataMismatch", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseMetadataMismatch", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseMetadataMismatch", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"})
+        or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseMetadataMismatch", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -420,9 +764,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseSplitBrain
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseSplitBrain", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseSplitBrain", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseSplitBrain", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"})
+        or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseSplitBrain", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -433,9 +788,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseDDLStuck
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseDDLStuck", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseDDLStuck", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseDDLStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"})
+        or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseDDLStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -446,9 +812,20 @@ groups:
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ClickHouseDatabaseReplicaUnhealthy
     expr: |-
-      max without (instance, pod, alert, state, alertname, alertstate) (
-        replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state="firing", severity!="info"}
-        or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state="pending"})
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"})
+        or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
@@ -458,10 +835,19 @@ groups:
         ClickHouseDatabaseReplicaUnhealthy:{{ range $name, $value := $labels }}{{ if ne
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ReplwatchDown
-    expr: absent(up{job="replwatch"} == 1)
+    expr: |-
+      group by (clickhouse_cluster) (
+        (last_over_time(replwatch_cluster_settled[1d]) unless on (instance) up{job="replwatch"} == 1)
+        or (ALERTS{alertname="ReplwatchDown", alertstate="firing", clickhouse_cluster!=""} and on () up{job="replwatch"} == 0)
+        or up{job="replwatch", clickhouse_cluster!=""} == 0
+      ) unless on (clickhouse_cluster) replwatch_cluster_settled
+      or (absent(up{job="replwatch"} == 1) unless on () last_over_time(replwatch_cluster_settled[1d])
+        unless on () up{job="replwatch", clickhouse_cluster!=""})
     for: 5m
     labels:
       severity: critical
     annotations:
       runbook_url: http://127.0.0.1:9917/runbooks#replwatchdown
-      summary: No replwatch answers, so nothing watches replication
+      summary: >-
+        No replwatch answers, so nothing watches replication{{ with
+        $labels.clickhouse_cluster }} on {{ . }}{{ end }}

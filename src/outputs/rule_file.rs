@@ -32,22 +32,32 @@ const CUT_OFF: &str = "max by (instance, clickhouse_cluster) (clickhouse_server_
     min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 \
     and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1)";
 
+/// Narrows alerts to those of a blind daemon whose settled twin reads everything, and so would have them too.
+const TWIN_KNOWS_BETTER: &str = r#"and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+    and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+      and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+      unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"})"#;
+
 /// Each cluster that was watched within a day by a daemon that is now gone, and is watched by no other. It stays
-/// past that day while a target is down. With no cluster known, it is enough that no daemon answers.
+/// past that day while a target is down. A target's own label names a cluster whose daemon has never answered. With no
+/// cluster known, it is enough that no daemon answers.
 const NO_DAEMON: &str = r#"group by (clickhouse_cluster) (
   (last_over_time(replwatch_cluster_settled[1d]) unless on (instance) up{job="replwatch"} == 1)
   or (ALERTS{alertname="ReplwatchDown", alertstate="firing", clickhouse_cluster!=""} and on () up{job="replwatch"} == 0)
+  or up{job="replwatch", clickhouse_cluster!=""} == 0
 ) unless on (clickhouse_cluster) replwatch_cluster_settled
-or (absent(up{job="replwatch"} == 1) unless on () last_over_time(replwatch_cluster_settled[1d]))"#;
+or (absent(up{job="replwatch"} == 1) unless on () last_over_time(replwatch_cluster_settled[1d])
+  unless on () up{job="replwatch", clickhouse_cluster!=""})"#;
 
 /// Only the alert's own labels are kept, since any other may differ between daemons, or between a daemon and `ALERTS`.
 ///
 /// An alert that Prometheus has stays while a daemon shows it as inhibited, or as pending again after a restart, and
-/// for up to 15 minutes while no daemon has settled on its cluster.
+/// for up to 15 minutes while no daemon has settled on its cluster. One that is out of sight keeps a page, and starts none.
 fn expression(rule: &Rule, severities: &str) -> String {
     let name = rule.name;
     let firing = format!("ALERTS{{alertname=\"{name}\", alertstate=\"firing\"}}");
     let subject = crate::base::labels::NAMES.join(", ");
+    let unseen = format!("replwatch_out_of_sight_alert{{alert=\"{name}\"}}");
     // What a cut-off daemon last saw is out of date, but that it is cut off is not.
     let unless_cut_off = match rule.kind {
         Kind::Blind | Kind::ClusterUnreachable => String::new(),
@@ -55,9 +65,11 @@ fn expression(rule: &Rule, severities: &str) -> String {
     };
     format!(
         "max by (job, severity, {subject}) (\n  \
-         (replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}{unless_cut_off})\n  \
+         (replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}{unless_cut_off}\n    \
+         unless on (instance, {subject}) {unseen})\n  \
          or ({firing} and on ({subject}) (\n    \
-         replwatch_alert{{alert=\"{name}\", state=~\"pending|inhibited\"}}{unless_cut_off}))\n  \
+         (replwatch_alert{{alert=\"{name}\", state=~\"pending|inhibited\"}} or {unseen}){unless_cut_off}\n    \
+         unless on (instance, {subject}) (\n    {unseen} {TWIN_KNOWS_BETTER})))\n  \
          or ({firing} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])\n    \
          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)\n)"
     )

@@ -175,3 +175,68 @@ tests:
       - expr: ALERTS
         eval_time: 20m
         exp_samples: []
+
+  - name: a partly blind daemon carries an alert only until its twin sees everything, and never brings it back
+    interval: 1m
+    input_series:
+      - series: 'replwatch_alert{job="replwatch", instance="a", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x30
+      - series: 'replwatch_out_of_sight_alert{job="replwatch", instance="a", alert="ClickHouseReplicaLost", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: _x3 1x27
+      - series: 'replwatch_alert{job="replwatch", instance="a", alert="ReplwatchBlind", severity="warning", state="pending", target="default", clickhouse_cluster="prod"}'
+        values: _x3 1x27
+      - series: 'replwatch_collector_up{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 0x10 1x9 0x9
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 1x30
+      - series: 'up{job="replwatch", instance="b"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 10m
+        exp_samples: *one_alert
+      - expr: *firing
+        eval_time: 15m
+        exp_samples: []
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: []
+
+  - name: a daemon that reads everything and cannot tell keeps its alert
+    interval: 1m
+    input_series:
+      - series: 'replwatch_alert{job="replwatch", instance="b", alert="ClickHouseReplicaLost", severity="critical", state="firing", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: 1x30
+      - series: 'replwatch_out_of_sight_alert{job="replwatch", instance="b", alert="ClickHouseReplicaLost", clickhouse_cluster="prod", table="t", replica="r2"}'
+        values: _x3 1x27
+      - series: 'replwatch_collector_up{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 1x30
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="b", clickhouse_cluster="prod"}'
+        values: 1x30
+      - series: 'up{job="replwatch", instance="b"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples: *one_alert
+
+  - name: a target's label names a cluster whose daemon has never answered
+    interval: 1m
+    input_series:
+      - series: 'up{job="replwatch", instance="a", clickhouse_cluster="prod"}'
+        values: 0x30
+      - series: 'up{job="replwatch", instance="c", clickhouse_cluster="test"}'
+        values: 0x30
+      - series: 'replwatch_cluster_settled{job="replwatch", instance="b", clickhouse_cluster="test"}'
+        values: _x10 1x20
+      - series: 'up{job="replwatch", instance="b"}'
+        values: 0x9 1x20
+    promql_expr_test:
+      - expr: count(ALERTS{clickhouse_cluster=""})
+        eval_time: 8m
+        exp_samples: []
+      - expr: count by (alertname, clickhouse_cluster) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - labels: '{alertname="ReplwatchDown", clickhouse_cluster="prod"}'
+            value: 1

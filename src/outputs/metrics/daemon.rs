@@ -96,6 +96,17 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
             }
         },
     );
+    out.gauge(
+        "replwatch_out_of_sight_alert",
+        "1 for each alert whose fault is unknown at present, if any, with `alert` and its own labels.",
+        |cluster, series| {
+            for alert in cluster.alerts.iter().filter(|alert| alert.out_of_sight) {
+                let mut labels = vec![("alert", alert.finding.rule.name)];
+                labels.extend(alert.finding.labels.iter().filter(|(name, _)| *name != CLUSTER));
+                series.add(&labels, 1.0);
+            }
+        },
+    );
 }
 
 #[cfg(target_os = "linux")]

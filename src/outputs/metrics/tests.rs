@@ -176,6 +176,15 @@ fn what_is_unknown_though_polls_succeed_is_counted() {
 }
 
 #[test]
+fn an_alert_that_cannot_be_seen_says_so() {
+    let out_of_sight =
+        |fixture: &Fixture| values(&render(fixture), "replwatch_out_of_sight_alert", "QueueStuck").len();
+    let stuck = Fixture::healthy().after(3, |world| world.r2.enqueue("GET_PART", 2000, "Code: 234.", ""));
+    assert_eq!(out_of_sight(&stuck), 0);
+    assert_eq!(out_of_sight(&stuck.after(1, |world| world.fail("queue", Cause::Timeout))), 1);
+}
+
+#[test]
 fn one_path_in_two_ensembles_has_two_series_and_none_twice() {
     let text = after(Fixture::unread(""), |world| {
         world.r2_uses_another_ensemble = true;
