@@ -79,6 +79,8 @@ pub struct TableLocks {
     pub missing: Vec<SharedPart>,
     /// Znodes above the missing locks that are gone too.
     pub absent_znodes: BTreeSet<String>,
+    /// Parts with no lock left that may share files with their mutation, or with what they were mutated from.
+    pub maybe_hard_linked: BTreeSet<String>,
     /// Shared parts of replicas on which zero-copy is switched off.
     pub disabled: Vec<SharedPart>,
     pub exclusive: Vec<ExclusiveLock>,

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::builder::{Plan, list, table};
+use super::builder::{Plan, list, of_table, table};
 use super::case::Case;
+use super::step::Step;
 use super::znode_change::ZnodeOp;
-use crate::base::text::count;
+use crate::base::parse::part_name::without_mutation;
+use crate::base::text::{count, literals};
 use crate::diagnosis::condition::Kind;
-use crate::model::locks::{Lock, LockVerdict, TableLocks};
+use crate::model::locks::{Lock, LockVerdict, SharedPart, TableLocks};
 use crate::model::objects;
 
 /// A dropped replica can leave a million locks, which no one pastes.
@@ -51,20 +53,81 @@ pub fn protect_shared_parts(case: &Case<'_>, plan: &mut Plan) {
              copy the rows into a new table before anything is dropped.",
         );
     }
-    let mut created = BTreeSet::new();
-    for shared in named.iter().take(LOCK_STEPS) {
-        let above = shared.object_path.match_indices('/').map(|(end, _)| &shared.object_path[..end]);
-        for path in above.chain([shared.object_path.as_str()]) {
-            if locks.absent_znodes.contains(path) && created.insert(path) {
-                let description = format!("Create a znode above the locks of {}.", shared.part);
-                plan.znode(case, description, ZnodeOp::Create, path.to_owned());
-            }
-        }
-        let description = format!("Lock {} for {}.", shared.part, shared.replica);
-        plan.znode(case, description, ZnodeOp::Create, format!("{}/{}", shared.object_path, shared.replica))
-            .risk("If the part has been merged away since, this fails or leaves a stale lock. Neither loses data.");
+    let lacks_part_znode = |shared: &&SharedPart| {
+        shared.object_path.rsplit_once('/').is_some_and(|(part, _)| locks.absent_znodes.contains(part))
+    };
+    let (bare, plain): (Vec<&SharedPart>, Vec<&SharedPart>) = named.into_iter().partition(lacks_part_znode);
+    let all_can_be_asked = case.table.replicas.iter().all(|replica| replica.state.is_some());
+    let (mut bare, linked): (Vec<&SharedPart>, Vec<&SharedPart>) = bare
+        .into_iter()
+        .partition(|shared| all_can_be_asked && !locks.maybe_hard_linked.contains(&shared.part));
+    if !linked.is_empty() {
+        plan.advise(format!(
+            "Do not create the locks of {} yet. A part's znode lists the files that a mutation has hard-linked, and \
+             these are gone. Explain again once every replica is up, has finished its mutations and has deleted the \
+             other versions of these parts, or copy the rows into a new table.",
+            list(part_names(&linked))
+        ))
+        .risk("With locks but no list, releasing one version of a part deletes objects that the other reads.");
     }
-    note_the_rest(case, plan, named.len());
+    let total = plain.len() + bare.len();
+    bare.truncate(LOCK_STEPS.saturating_sub(plain.len()));
+    let mut created = BTreeSet::new();
+    for shared in plain.into_iter().take(LOCK_STEPS) {
+        create_lock(case, plan, locks, shared, &mut created).risk(
+            "If the part has been merged away since, this fails or leaves a stale lock. Neither loses data.",
+        );
+    }
+    require_no_other_version(case, plan, &bare);
+    for shared in bare {
+        create_lock(case, plan, locks, shared, &mut created)
+            .risk("Start no mutation of the table between the checks above and this step.");
+    }
+    note_the_rest(case, plan, total);
+}
+
+fn part_names<'a>(shared: &[&'a SharedPart]) -> BTreeSet<&'a str> {
+    shared.iter().map(|&shared| shared.part.as_str()).collect()
+}
+
+/// An empty part znode says that no file is hard-linked, which a mutation since the scan would make untrue.
+fn require_no_other_version(case: &Case<'_>, plan: &mut Plan, bare: &[&SharedPart]) {
+    if bare.is_empty() {
+        return;
+    }
+    let parts = part_names(bare);
+    let sources = literals(parts.iter().map(|part| without_mutation(part)));
+    for replica in &case.table.replicas {
+        let own = of_table(replica);
+        // Parts that are being deleted show only if `_state` is read.
+        let query = format!(
+            "SELECT count() = 0 AND (SELECT count() FROM system.mutations WHERE {own} AND NOT is_done) = 0 \
+             FROM system.parts WHERE {own} AND _state != '' AND name NOT IN ({}) \
+             AND arrayStringConcat(arraySlice(splitByChar('_', name), 1, 4), '_') IN ({sources})",
+            literals(&parts)
+        );
+        let description = format!("Check that no mutation links these parts to others on {}.", replica.name);
+        plan.require(replica, description, query);
+    }
+}
+
+/// Also creates the znodes above it that are absent, unless they are in `created`.
+fn create_lock<'p>(
+    case: &Case<'_>,
+    plan: &'p mut Plan,
+    locks: &TableLocks,
+    shared: &SharedPart,
+    created: &mut BTreeSet<String>,
+) -> &'p mut Step {
+    let above = shared.object_path.match_indices('/').map(|(end, _)| &shared.object_path[..end]);
+    for path in above.chain([shared.object_path.as_str()]) {
+        if locks.absent_znodes.contains(path) && created.insert(path.to_owned()) {
+            let description = format!("Create a znode above the locks of {}.", shared.part);
+            plan.znode(case, description, ZnodeOp::Create, path.to_owned());
+        }
+    }
+    let description = format!("Lock {} for {}.", shared.part, shared.replica);
+    plan.znode(case, description, ZnodeOp::Create, format!("{}/{}", shared.object_path, shared.replica))
 }
 
 pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {

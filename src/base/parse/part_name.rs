@@ -34,6 +34,11 @@ impl PartName {
     }
 }
 
+/// What a part's name has in common with those of its mutations.
+pub fn without_mutation(name: &str) -> &str {
+    name.match_indices('_').nth(3).map_or(name, |(end, _)| &name[..end])
+}
+
 /// The parts that a directory may be, if it was renamed to `[<reason>_]<part>[_tryN]` when detached.
 pub fn originals(directory: &str) -> impl Iterator<Item = &str> {
     let is_attempt = |number: &str| !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit());
@@ -48,6 +53,12 @@ pub fn originals(directory: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_mutation_keeps_the_rest_of_a_name() {
+        let names = ["all_1_2_1", "all_1_2_1_7", "all_1_2_2_7"];
+        assert_eq!(names.map(without_mutation), ["all_1_2_1", "all_1_2_1", "all_1_2_2"]);
+    }
 
     #[test]
     fn names() {

@@ -58,6 +58,8 @@ pub struct Parts {
     parts: HashMap<u64, Part>,
     /// The names of those that need a lock. Only a reading of all parts keeps them.
     pub needing_lock: HashSet<String>,
+    /// The names of each part's mutations and sources, all hashed. Only a reading of some parts keeps them.
+    versions: HashMap<u64, HashSet<u64>>,
     /// Its server's uptime, if the replica is there and writable.
     pub writable_for_seconds: Option<u64>,
 }
@@ -78,6 +80,12 @@ impl Parts {
         self.parts.get(&hash(part)).copied()
     }
 
+    /// Whether it has, or is about to have, a mutation of the part, or what the part was mutated from.
+    pub fn has_other_version(&self, part: &str) -> bool {
+        let versions = self.versions.get(&hash(part_name::without_mutation(part)));
+        versions.is_some_and(|names| names.iter().any(|&name| name != hash(part)))
+    }
+
     /// With `only`, just those parts, but wherever they are. Without, all that `system.parts` has.
     pub async fn read(
         host: &Host,
@@ -85,6 +93,8 @@ impl Parts {
         only: Option<&HashSet<String>>,
     ) -> Result<Self, Failure> {
         let mut found = Self::default();
+        let sources: HashSet<&str> =
+            only.into_iter().flatten().map(|name| part_name::without_mutation(name)).collect();
         let visit = |row: Row| {
             match row.hold {
                 None => found.writable_for_seconds = Some(row.bytes),
@@ -97,9 +107,15 @@ impl Parts {
                     } else {
                         1
                     });
-                    names
-                        .filter(|name| only.is_none_or(|wanted| wanted.contains(*name)))
-                        .for_each(|name| found.add(name, hold, &row));
+                    for name in names {
+                        if only.is_none_or(|wanted| wanted.contains(name)) {
+                            found.add(name, hold, &row);
+                        }
+                        if only.is_some() && sources.contains(part_name::without_mutation(name)) {
+                            let source = hash(part_name::without_mutation(name));
+                            found.versions.entry(source).or_default().insert(hash(name));
+                        }
+                    }
                 }
             }
             Ok(())

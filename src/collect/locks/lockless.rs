@@ -132,6 +132,11 @@ pub fn judge(reading: &mut FirstReading<'_>, unlocked: Vec<Unlocked>, parts: &[O
         }
         let report = &mut reading.reports[owner];
         report.absent_znodes.extend(absent_znodes);
+        let may_be_linked = !report.unread_replicas.is_empty()
+            || parts.iter().any(|held| held.as_ref().is_none_or(|held| held.has_other_version(&part)));
+        if may_be_linked {
+            report.maybe_hard_linked.insert(part.clone());
+        }
         for index in sharing {
             let replica = replicas[index].1;
             let found =

@@ -32,6 +32,13 @@ fn shared_objects_outlive_every_plan() {
         cluster.zk().delete_recursively(&cluster.lock_dir(&name));
         survives_a_drop_on_r1(&table, &operator, |shard| has_znode_step(shard, "create"));
     }
+    for name in runs("linked") {
+        let wide = format!("{ZERO_COPY}, min_bytes_for_wide_part = 0, old_parts_lifetime = 3600");
+        let table = Subject::new(&cluster, &name, &wide);
+        table.sql(0, "ALTER TABLE @ UPDATE b = concat(b, '') WHERE 1 SETTINGS mutations_sync = 2");
+        cluster.zk().delete_recursively(&cluster.lock_dir(&name));
+        assert_only_advice(&table.explained(&operator, |shard| says(shard, "Locks are missing")));
+    }
     for name in runs("disabled") {
         let table = Subject::new(&cluster, &name, &settings);
         table.sql(0, "ALTER TABLE @ MODIFY SETTING allow_remote_fs_zero_copy_replication = 0");
