@@ -44,12 +44,15 @@ impl Object {
 }
 
 /// An active part on a remote disk, on which neither its replica nor some peer had a lock.
+#[derive(Clone, Default)]
 pub struct Candidate {
     /// Its index in `Subtree::replicas`.
     pub replica: usize,
     pub part: String,
     /// Other tables have parts of the same name, so only this tells which objects are its own.
     pub directory: Option<String>,
+    /// Stands for all the copies of the part in its shard, and changes if any is written again.
+    pub stamp: u64,
 }
 
 pub struct FirstReading<'a> {
@@ -117,12 +120,13 @@ pub async fn read<'a>(
             }
         }
     }
-    reading.lockless = lockless_candidates(subtree, &without_lock);
+    note_lockless(&mut reading, &without_lock);
     Ok(reading)
 }
 
 /// `without_lock` has each replica's parts that need a lock, less those on which it was seen to hold one.
-fn lockless_candidates(subtree: &Subtree, without_lock: &[HashSet<String>]) -> Vec<Candidate> {
+fn note_lockless(reading: &mut FirstReading<'_>, without_lock: &[HashSet<String>]) {
+    let subtree = reading.subtree;
     let mut users: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();
     for (index, ((owner, _), parts)) in subtree.replicas().zip(without_lock).enumerate() {
         for part in parts {
@@ -130,13 +134,14 @@ fn lockless_candidates(subtree: &Subtree, without_lock: &[HashSet<String>]) -> V
         }
     }
     users.retain(|_, replicas| replicas.len() > 1);
-    let mut found = Vec::new();
+    if users.len() > limits::DOUBTFUL_LOCKS {
+        reading.failure = Some(Failure::limit("parts without a lock", limits::DOUBTFUL_LOCKS));
+    }
     for ((_, part), replicas) in users.into_iter().take(limits::DOUBTFUL_LOCKS) {
         for replica in replicas {
-            found.push(Candidate { replica, part: part.to_owned(), directory: None });
+            reading.lockless.push(Candidate { replica, part: part.to_owned(), ..Candidate::default() });
         }
     }
-    found
 }
 
 fn strike_locked(subtree: &Subtree, of_part: &[(Object, Vec<String>)], without_lock: &mut [HashSet<String>]) {

@@ -181,23 +181,26 @@ fn query(host: &Host, replica: &HostedReplica, everywhere: bool) -> String {
     sql
 }
 
-/// The directory of each of a replica's active parts, by name. It ends with a slash.
+/// The directory of each of a replica's active parts, which ends with a slash, and when it was written. By name.
 pub async fn active_directories(
     host: &Host,
     replica: &HostedReplica,
-) -> Result<HashMap<String, String>, Failure> {
+) -> Result<HashMap<String, (String, u64)>, Failure> {
     #[derive(Deserialize)]
     struct Located {
         name: String,
         path: String,
+        #[serde(deserialize_with = "number")]
+        modified: u64,
     }
     let (database, table) = (literal(&replica.database), literal(&replica.table));
     let sql = format!(
-        "SELECT name, path FROM system.parts WHERE database = {database} AND table = {table} AND active"
+        "SELECT name, path, toUnixTimestamp(modification_time) AS modified FROM system.parts \
+         WHERE database = {database} AND table = {table} AND active"
     );
     let mut directories = HashMap::new();
     let visit = |part: Located| {
-        directories.insert(part.name, part.path);
+        directories.insert(part.name, (part.path, part.modified));
         Ok(())
     };
     host.connection.client.scan(&sql, visit).await?;

@@ -1,12 +1,13 @@
 //! Parts whose every lock is gone. No znode leads to them, so they are found from the servers' side: two replicas
 //! of one shard whose directories of a part refer to one object. A part with objects of its own needs no lock.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::first_reading::{Candidate, FirstReading};
 use super::holdings::{Parts, References, active_directories};
 use super::inventory::{HostedReplica, Inventory, disk_type_directories};
 use crate::base::failure::Failure;
+use crate::base::hash::hash;
 use crate::base::parse::lock_path::{DISK_TYPE_PREFIX, object_id, object_tail};
 use crate::model::locks::SharedPart;
 use crate::sources::keeper::Znodes;
@@ -23,9 +24,50 @@ pub struct Unlocked {
     absent_znodes: Vec<String>,
 }
 
-pub async fn find_directories(inventory: &Inventory, reading: &mut FirstReading<'_>) {
+/// The stamps of parts whose every copy has objects of its own, as those from before zero-copy do. They stay so
+/// until a copy is written again, so one walk of the disks settles them.
+pub struct Unshared<'a> {
+    pub earlier: &'a HashSet<u64>,
+    /// What the next scan starts from. A part that is gone drops out.
+    pub now: HashSet<u64>,
+}
+
+impl Unshared<'_> {
+    /// Takes all the copies of one part, each with a stamp of its own. Returns those that a walk must look up.
+    fn sift(&mut self, copies: &[Candidate]) -> Vec<Candidate> {
+        let located = || copies.iter().filter(|copy| copy.directory.is_some());
+        let stamp = hash(located().map(|copy| copy.stamp).collect::<BTreeSet<u64>>());
+        if located().count() < 2 {
+            return Vec::new();
+        }
+        if self.earlier.contains(&stamp) {
+            self.now.insert(stamp);
+            return Vec::new();
+        }
+        located().map(|copy| Candidate { stamp, ..copy.clone() }).collect()
+    }
+
+    /// Takes each copy's stamp, and its object's key if the walk showed it.
+    fn learn(&mut self, copies: &[(u64, Option<&str>)]) {
+        let mut parts: HashMap<u64, (usize, HashSet<&str>)> = HashMap::new();
+        for &(stamp, key) in copies {
+            let (count, keys) = parts.entry(stamp).or_default();
+            *count += 1;
+            keys.extend(key);
+        }
+        let distinct = parts.into_iter().filter(|(_, (count, keys))| *count == keys.len());
+        self.now.extend(distinct.map(|(stamp, _)| stamp));
+    }
+}
+
+/// Keeps the candidates that are still active on two replicas, and not known to be unshared.
+pub async fn find_directories(
+    inventory: &Inventory,
+    reading: &mut FirstReading<'_>,
+    unshared: &mut Unshared<'_>,
+) {
     let replicas: Vec<(usize, &HostedReplica)> = reading.subtree.replicas().collect();
-    for (index, (owner, replica)) in replicas.into_iter().enumerate() {
+    for (index, &(owner, replica)) in replicas.iter().enumerate() {
         if reading.lockless.iter().all(|candidate| candidate.replica != index) {
             continue;
         }
@@ -35,8 +77,16 @@ pub async fn find_directories(inventory: &Inventory, reading: &mut FirstReading<
             continue;
         };
         for candidate in reading.lockless.iter_mut().filter(|candidate| candidate.replica == index) {
-            candidate.directory = directories.remove(&candidate.part);
+            let located = directories.remove(&candidate.part);
+            candidate.stamp = hash((&inventory.hosts[replica.host].connection.name, &located));
+            candidate.directory = located.map(|(directory, _)| directory);
         }
+    }
+    let candidates = std::mem::take(&mut reading.lockless);
+    for copies in
+        candidates.chunk_by(|a, b| a.part == b.part && replicas[a.replica].0 == replicas[b.replica].0)
+    {
+        reading.lockless.extend(unshared.sift(copies));
     }
 }
 
@@ -45,20 +95,25 @@ pub async fn read_again(
     znodes: &Znodes,
     reading: &mut FirstReading<'_>,
     references: &[Option<References>],
+    unshared: &mut Unshared<'_>,
 ) -> Result<Vec<Unlocked>, Failure> {
     let subtree = reading.subtree;
     let replicas: Vec<(usize, &HostedReplica)> = subtree.replicas().collect();
     let mut users: BTreeMap<(usize, String, String), Vec<usize>> = BTreeMap::new();
-    for Candidate { replica: index, part, directory } in std::mem::take(&mut reading.lockless) {
+    let mut copies = Vec::new();
+    for Candidate { replica: index, part, directory, stamp } in std::mem::take(&mut reading.lockless) {
         let (owner, replica) = replicas[index];
-        let Some(references) = &references[replica.host] else {
+        let of_host = references[replica.host].as_ref();
+        if of_host.is_none() {
             reading.note_unread_replica(owner, &replica.name);
-            continue;
-        };
-        if let Some(key) = directory.and_then(|directory| references.key_of(&directory)) {
+        }
+        let key = of_host.zip(directory).and_then(|(of_host, directory)| of_host.key_of(&directory));
+        copies.push((stamp, key));
+        if let Some(key) = key {
             users.entry((owner, part, object_id(key))).or_default().push(index);
         }
     }
+    unshared.learn(&copies);
     users.retain(|_, sharing| sharing.len() > 1);
     if users.is_empty() {
         return Ok(Vec::new());
@@ -89,7 +144,7 @@ pub async fn read_again(
             let absent = lineage.into_iter().zip(found).filter(|(_, znode)| znode.is_none());
             absent_znodes.extend(absent.map(|(absent_path, _)| absent_path));
         }
-        reading.lockless.push(Candidate { replica: sharing[0], part: part.clone(), directory: None });
+        reading.lockless.push(Candidate { replica: sharing[0], part: part.clone(), ..Candidate::default() });
         unlocked.push(Unlocked { replicas: sharing, part, path, absent_znodes });
     }
     Ok(unlocked)
@@ -156,6 +211,28 @@ pub fn judge(reading: &mut FirstReading<'_>, unlocked: Vec<Unlocked>, parts: &[O
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// How many copies a scan looks up in a walk that shows `keys`, and what it hands to the next scan.
+    fn scan(earlier: &HashSet<u64>, stamps: [u64; 2], keys: [Option<&str>; 2]) -> (usize, HashSet<u64>) {
+        let copy = |stamp| Candidate { stamp, directory: Some("/p/".to_owned()), ..Candidate::default() };
+        let mut unshared = Unshared { earlier, now: HashSet::new() };
+        let sought = unshared.sift(&stamps.map(copy));
+        let found: Vec<_> = sought.iter().map(|copy| copy.stamp).zip(keys).collect();
+        unshared.learn(&found);
+        (sought.len(), unshared.now)
+    }
+
+    #[test]
+    fn a_part_with_objects_of_its_own_costs_one_walk() {
+        let own = [Some("a"), Some("b")];
+        let (sought, first) = scan(&HashSet::new(), [1, 2], own);
+        assert_eq!(sought, 2);
+        assert_eq!(scan(&first, [1, 2], own), (0, first.clone()));
+        assert_eq!(scan(&first, [1, 3], own).0, 2, "a copy that was fetched again may be shared");
+        for keys in [[Some("a"), Some("a")], [Some("a"), None]] {
+            assert_eq!(scan(&HashSet::new(), [1, 2], keys), (2, HashSet::new()));
+        }
+    }
 
     #[test]
     fn a_lock_is_named_only_under_a_root_that_has_nothing_but_s3() {

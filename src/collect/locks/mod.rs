@@ -17,9 +17,11 @@ mod lockless;
 mod second_reading;
 mod verdict;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use self::inventory::{HostedReplica, Inventory};
+use self::lockless::Unshared;
 use super::collector::{Collector, PACED};
 use super::watch::Poll;
 use crate::base::clock::Moment;
@@ -31,7 +33,10 @@ use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 
 #[derive(Default)]
-pub struct LockAudit;
+pub struct LockAudit {
+    /// See `Unshared`.
+    unshared: HashSet<u64>,
+}
 
 impl Collector for LockAudit {
     type Output = LockScan;
@@ -81,7 +86,10 @@ impl Collector for LockAudit {
             readings.push(reading);
         }
         poll.watch.progress.set_message("locks: reading the suspects again");
-        let (mut tables, unread) = second_reading::read(poll, &znodes, &inventory, readings).await?;
+        let mut unshared = Unshared { earlier: &self.unshared, now: HashSet::new() };
+        let (mut tables, unread) =
+            second_reading::read(poll, &znodes, &inventory, readings, &mut unshared).await?;
+        self.unshared = unshared.now;
         tables.extend(inventory.tables_without_locks());
         let filter = &poll.setup.cluster.tables;
         tables.retain(|report| report.database.is_empty() || filter.allows(&report.database, &report.table));

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::first_reading::FirstReading;
 use super::holdings::{Hold, Parts, References, Sought, is_at_stake};
 use super::inventory::{HostedReplica, Inventory};
-use super::lockless;
+use super::lockless::{self, Unshared};
 use super::verdict::{self, Facts, Judged};
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::object_tail;
@@ -21,11 +21,12 @@ pub async fn read(
     znodes: &Znodes,
     inventory: &Inventory,
     mut readings: Vec<FirstReading<'_>>,
+    unshared: &mut Unshared<'_>,
 ) -> Result<(Vec<TableLocks>, Option<Failure>), Failure> {
     for reading in &mut readings {
+        lockless::find_directories(inventory, reading, unshared).await;
         let parts = read_parts(inventory, reading).await;
         release_explained(reading, &parts, None);
-        lockless::find_directories(inventory, reading).await;
     }
     let (references, mut gap) = read_references(inventory, &readings).await;
     let mut tables = Vec::new();
@@ -34,7 +35,7 @@ pub async fn read(
         let object_paths: Vec<String> =
             reading.unprotected.iter().map(|(_, object)| object.path.clone()).collect();
         let exclusive_paths: Vec<String> = reading.exclusive.iter().map(|(path, _)| path.clone()).collect();
-        let unlocked = lockless::read_again(znodes, &mut reading, &references).await?;
+        let unlocked = lockless::read_again(znodes, &mut reading, &references, unshared).await?;
         if lock_paths.len() + object_paths.len() + exclusive_paths.len() + unlocked.len() > 0 {
             let (leaves, holders) = (znodes.get(&lock_paths).await?, znodes.list(&object_paths).await?);
             let exclusive = znodes.get(&exclusive_paths).await?;
