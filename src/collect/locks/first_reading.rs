@@ -1,47 +1,24 @@
 //! Walks one subtree a few thousand parts at a time, and keeps only what its parts do not explain.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use futures::future::join_all;
 
 use super::holdings::{Hold, Parts, is_at_stake};
 use super::inventory::{Directory, Inventory, Subtree};
+use super::object::Object;
+use super::surplus;
 use crate::base::failure::{Cause, Failure};
 use crate::base::limits;
 use crate::base::parse::lock_path::EXCLUSIVE_LOCK;
 use crate::collect::watch::{Poll, Watch};
 use crate::model::locks::{Lock, LockVerdict, TableLocks};
+use crate::model::setup::Mode;
 use crate::sources::keeper::Znodes;
 
 const PARTS_AT_A_TIME: usize = 5000;
 /// Of the locks that are only counted in an alert or a metric, this many are kept for each table.
 const EXAMPLES: usize = 1000;
-
-/// One object id of one part.
-#[derive(Clone)]
-pub struct Object {
-    pub path: String,
-    pub part: String,
-    pub id: String,
-}
-
-impl Object {
-    pub fn lock(&self, holder: &str, verdict: LockVerdict, reason: String) -> Lock {
-        Lock {
-            path: format!("{}/{holder}", self.path),
-            part: self.part.clone(),
-            object_id: self.id.clone(),
-            holder: holder.to_owned(),
-            verdict,
-            cause: None,
-            reason,
-            czxid: 0,
-            version: 0,
-            created_unix_millis: 0,
-            pinned_bytes: None,
-        }
-    }
-}
 
 /// An active part on a remote disk, on which neither its replica nor some peer had a lock.
 #[derive(Clone, Default)]
@@ -63,12 +40,16 @@ pub struct FirstReading<'a> {
     pub registered: Vec<Vec<String>>,
     /// Locks whose holder does not have the part, with the index of their report.
     pub partless: Vec<(usize, Lock)>,
+    /// For the locks in `partless` whose holder does have a part of that name: its object ids, by the lock's path.
+    pub ids_of_part: HashMap<String, Vec<String>>,
     /// Objects that a replica may use without protection, with its index in `Subtree::replicas`.
     pub unprotected: Vec<(usize, Object)>,
     pub lockless: Vec<Candidate>,
     /// Paths and parts.
     pub exclusive: Vec<(String, String)>,
     pub failure: Option<Failure>,
+    /// Parts with several object ids are in doubt even if they look healthy, which costs a walk of the disks.
+    is_thorough: bool,
     lists_all: bool,
     /// It may be another cluster's, so it can never alert, and its locks are only counted.
     may_be_foreign: bool,
@@ -115,6 +96,8 @@ pub async fn read<'a>(
             }
             if reading.partless.len() > room || reading.unprotected.len() > limits::DOUBTFUL_LOCKS {
                 reading.partless.truncate(room);
+                let kept: HashSet<&String> = reading.partless.iter().map(|(_, lock)| &lock.path).collect();
+                reading.ids_of_part.retain(|path, _| kept.contains(path));
                 reading.unprotected.truncate(limits::DOUBTFUL_LOCKS);
                 reading.failure = Some(Failure::limit("locks that no part explains", limits::DOUBTFUL_LOCKS));
             }
@@ -171,10 +154,12 @@ impl<'a> FirstReading<'a> {
             reports,
             registered,
             partless,
+            ids_of_part: HashMap::new(),
             unprotected,
             lockless: Vec::new(),
             exclusive,
             failure: None,
+            is_thorough: lists_all || watch.has_focus() || matches!(setup.mode, Mode::Command { deep: true }),
             lists_all,
             may_be_foreign,
         }
@@ -260,7 +245,17 @@ impl<'a> FirstReading<'a> {
             let report = held.map(|(_, owner)| owner).or(unread).or(registered).unwrap_or(0);
             self.reports[report].total += 1;
             match held {
-                Some((Hold::Active, _)) => {}
+                Some((Hold::Active, _)) if unread.is_some() => {}
+                Some((Hold::Active, _)) => {
+                    if let Some(owner) =
+                        surplus::doubt(self.subtree, of_part, holder, parts, self.is_thorough)
+                    {
+                        let lock = object.lock(holder, LockVerdict::Suspect, String::new());
+                        let ids = of_part.iter().map(|(other, _)| other.id.clone()).collect();
+                        self.ids_of_part.insert(lock.path.clone(), ids);
+                        self.partless.push((owner, lock));
+                    }
+                }
                 Some((hold, _)) => {
                     self.list(report, object.lock(holder, LockVerdict::InUse, hold.reason().to_owned()))
                 }
@@ -290,19 +285,22 @@ impl<'a> FirstReading<'a> {
             let replicas = self.subtree.replicas().zip(parts).enumerate();
             replicas.filter(|(_, ((_, replica), own))| is_at_stake(&first.part, replica, own.as_ref(), parts))
         };
+        let may_be_masked = self.is_thorough && surplus::is_split(self.subtree, of_part, parts);
         let mut found = Vec::new();
         for (index, ((_, replica), _)) in users() {
             let name = &replica.name;
             // Shards that share a subtree may have the same part and replica names.
             let namesakes = users().filter(|(_, ((_, other), _))| other.name == *name).count();
-            let lacks_one = of_part.iter().filter(|(_, holders)| holders.contains(name)).count() < namesakes;
+            let locks = of_part.iter().filter(|(_, holders)| holders.contains(name)).count();
+            // With too many locks, none need be the right one.
+            let may_lack_one = locks != namesakes || may_be_masked;
             let switched_off = !replica.settings.zero_copy;
             if switched_off && self.unprotected.len() >= EXAMPLES * parts.len() {
                 continue;
             }
             for (object, holders) in of_part {
                 let peers_hold = holders.iter().any(|holder| holder != name);
-                if peers_hold && (switched_off || (lacks_one && !holders.contains(name))) {
+                if peers_hold && (switched_off || (may_lack_one && !holders.contains(name))) {
                     found.push((index, object.clone()));
                 }
             }

@@ -8,13 +8,16 @@
 //!    the parts once more. A lock that outlasts all of that was not caught in the middle of anything.
 //! 4. `verdict`: pure functions of what was read.
 //!
-//! `lockless` takes the parts that have no lock at all through the same readings.
+//! `lockless` takes the parts that have no lock at all through the same readings, and `surplus` the locks that
+//! outnumber their holder's copies of a part.
 
 mod first_reading;
 mod holdings;
 mod inventory;
 mod lockless;
+mod object;
 mod second_reading;
+mod surplus;
 mod verdict;
 
 use std::collections::HashSet;

@@ -8,6 +8,7 @@ use super::first_reading::FirstReading;
 use super::holdings::{Hold, Parts, References, Sought, is_at_stake};
 use super::inventory::{HostedReplica, Inventory};
 use super::lockless::{self, Unshared};
+use super::surplus;
 use super::verdict::{self, Facts, Judged};
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::object_tail;
@@ -103,7 +104,11 @@ fn release_explained(
         lock.pinned_bytes = having().find_map(|(_, part)| part.bytes);
         let hold =
             having().filter(|(replica, _)| replica.name == lock.holder).map(|(_, part)| part.hold).min();
-        match hold.map(|hold| hold.reason()).or(in_use) {
+        let may_be_surplus = hold == Some(Hold::Active)
+            && in_use.is_none()
+            && reading.ids_of_part.contains_key(&lock.path)
+            && having().all(|(replica, part)| replica.name != lock.holder || part.work_bytes.is_none());
+        match hold.map(|hold| hold.reason()).or(in_use).filter(|_| !may_be_surplus) {
             Some(_) if hold == Some(Hold::Active) => {}
             Some(reason) => {
                 reading.list(report, Lock { verdict: LockVerdict::InUse, reason: reason.to_owned(), ..lock })
@@ -141,6 +146,7 @@ async fn read_references(
             .partless
             .iter()
             .map(|(_, lock)| &lock.object_id)
+            .chain(reading.ids_of_part.values().flatten())
             .chain(reading.unprotected.iter().map(|(_, object)| &object.id));
         sought.tails.extend(ids.map(|id| object_tail(id).to_owned()));
         for candidate in &reading.lockless {
@@ -173,7 +179,15 @@ struct Audit<'a> {
 impl Audit<'_> {
     fn judge_partless(&self, reading: &mut FirstReading<'_>) {
         for (report, lock) in std::mem::take(&mut reading.partless) {
-            let Judged { verdict, cause, reason } = verdict::of_partless_lock(&self.facts(reading, &lock));
+            let facts = self.facts(reading, &lock);
+            let ids = reading.ids_of_part.get(&lock.path);
+            let copies =
+                ids.and_then(|ids| surplus::copies(reading.subtree, &lock, ids, self.parts, self.references));
+            let judged = match copies {
+                Some(copies) => verdict::of_surplus_lock(&facts, copies),
+                None => Some(verdict::of_partless_lock(&facts)),
+            };
+            let Some(Judged { verdict, cause, reason }) = judged else { continue };
             reading.list(report, Lock { verdict, cause, reason, ..lock });
         }
     }

@@ -29,6 +29,15 @@ pub struct Judged {
     pub reason: String,
 }
 
+/// What a holder's active copies of a part do with the objects of one of its locks.
+#[derive(Clone, Copy)]
+pub enum Copies {
+    UseIt,
+    /// Each was seen to refer to another of the part's object ids.
+    UseOthers,
+    Unknown,
+}
+
 pub const NO_TABLE: &str =
     "no table here has this shared id; set zero_copy.exclusive_root if no other cluster uses this root";
 
@@ -55,6 +64,26 @@ pub fn of_partless_lock(facts: &Facts<'_>) -> Judged {
         (true, true) => (FaultCause::PartGone, format!("{holder} does not have the part in any state")),
     };
     Judged { verdict: LockVerdict::Suspect, cause: Some(cause), reason }
+}
+
+/// `None` if an active part explains the lock. That no directory was seen to use it is not enough to suspect it.
+pub fn of_surplus_lock(facts: &Facts<'_>, copies: Copies) -> Option<Judged> {
+    let (holder, judged) = (facts.holder, of_partless_lock(facts));
+    match copies {
+        Copies::UseIt => None,
+        _ if judged.verdict != LockVerdict::Suspect => Some(judged),
+        Copies::UseOthers => Some(Judged {
+            reason: format!("{holder} has a part of this name, but with other objects"),
+            ..judged
+        }),
+        Copies::Unknown => Some(Judged {
+            verdict: LockVerdict::Unexplained,
+            cause: None,
+            reason: format!(
+                "{holder} has the part, with objects that were not identified; wait until it is merged"
+            ),
+        }),
+    }
 }
 
 fn doubt(facts: &Facts<'_>) -> Option<String> {
@@ -144,6 +173,16 @@ mod tests {
             of_partless_lock(&Facts { referred_from: Some("shadow/1/x"), ..CLEAR_CASE }).verdict,
             LockVerdict::InUse
         );
+    }
+
+    #[test]
+    fn a_surplus_lock_is_suspect_only_if_the_part_is_seen_to_use_another() {
+        let verdict = |facts, copies| of_surplus_lock(&facts, copies).map(|judged| judged.verdict);
+        assert_eq!(verdict(CLEAR_CASE, Copies::UseIt), None);
+        assert_eq!(verdict(CLEAR_CASE, Copies::UseOthers), Some(LockVerdict::Suspect));
+        assert_eq!(verdict(CLEAR_CASE, Copies::Unknown), Some(LockVerdict::Unexplained));
+        let frozen = Facts { referred_from: Some("shadow/1/x"), ..CLEAR_CASE };
+        assert_eq!(verdict(frozen, Copies::UseOthers), Some(LockVerdict::InUse));
     }
 
     #[test]

@@ -4,7 +4,9 @@ use serde_json::json;
 use xtask::{Cluster, Operator, ZERO_COPY};
 
 use super::audit::{DISABLED, Finding, Listing, MERGE_LOCK_STUCK, MISSING, expect_only, operators};
-use super::tables::{ABSENT_PART, FIRST_PART, filled, lock_of, shared, start_cluster, switch_zero_copy};
+use super::tables::{
+    ABSENT_PART, FIRST_PART, filled, lock_of, locks_under, shared, start_cluster, switch_zero_copy,
+};
 
 pub struct Planted {
     pub findings: Vec<Finding>,
@@ -62,6 +64,13 @@ fn remove_every_lock(cluster: &Cluster) -> Vec<Finding> {
     findings
 }
 
+/// Gives r2 a lock on a part that it has, under an object id that it does not use.
+fn leak_on_other_objects(cluster: &Cluster, table: &str) -> String {
+    let lock = format!("{}/{FIRST_PART}/data_lab_{}/r2", cluster.lock_dir(table), "z".repeat(29));
+    cluster.zk().create(&lock, "");
+    lock
+}
+
 /// r1 no longer has a shared part active, and will delete the objects that r2 still reads.
 fn merge_ahead_with_zero_copy_off(cluster: &Cluster) -> Finding {
     filled(cluster, "ahead", &[ZERO_COPY, "old_parts_lifetime = 3600"]);
@@ -80,6 +89,9 @@ fn commands_find_each_fault_and_nothing_else() {
     let mut planted = plant_faults(&cluster);
     planted.findings.extend(remove_every_lock(&cluster));
     planted.findings.push(merge_ahead_with_zero_copy_off(&cluster));
+    shared(&cluster, "doubled", &[]);
+    planted.stale_locks.push(leak_on_other_objects(&cluster, "doubled"));
+    planted.findings.push(Finding::stale("doubled", "r2", "part_gone"));
 
     for mut operator in operators(&cluster) {
         expect_planted_merge_lock_soon(&mut operator);
@@ -104,4 +116,13 @@ fn commands_find_each_fault_and_nothing_else() {
         let printed = operator.run(&["locks", "d.healthy"]);
         assert_eq!(printed.code, 0, "another table's locks count: {printed}");
     }
+
+    // Now the leaked lock stands in for a missing one.
+    let own = locks_under(&cluster, &cluster.lock_dir("doubled")).into_iter().find(|lock| {
+        lock.contains(FIRST_PART) && lock.ends_with("/r2") && !planted.stale_locks.contains(lock)
+    });
+    cluster.zk().delete(&own.expect("r2 holds a lock of its own"));
+    let [operator, _] = operators(&cluster);
+    let explained = operator.run(&["explain", "d.doubled"]);
+    assert!(explained.stdout.contains(&format!("Lock {FIRST_PART} for r2")), "it is masked: {explained}");
 }

@@ -67,7 +67,11 @@ fn shards_that_share_a_subtree_do_not_condemn_each_others_locks() {
     cluster.sync("t");
     let all = locks_under(&cluster, &subtree);
     assert_eq!((of_second_shard.len(), all.len()), (2, 4), "the shards do not share a subtree: {all:#?}");
-    let stale = [plant_under(&cluster, &subtree)];
+    // As if the first shard's r1 had once had a part of the name that the second's has.
+    let of_namesake = format!("{subtree}/1_0_0_0/data_lab_{}/r1", "z".repeat(29));
+    let in_use = lock_of(&cluster, &subtree, "1_0_0_0", "r1");
+    cluster.zk().create(&of_namesake, "");
+    let stale = [plant_under(&cluster, &subtree), of_namesake];
 
     for mut operator in operators(&cluster) {
         claim_exclusive_root(&mut operator);
@@ -80,7 +84,7 @@ fn shards_that_share_a_subtree_do_not_condemn_each_others_locks() {
         // The unread shard has an r1 too, so it may own any of these.
         forget_last_server(&mut operator);
         let listing = Listing::expect_stale(&operator, &[]);
-        listing.assert_verdict(&lock_of(&cluster, &subtree, "1_0_0_0", "r1"), "unexplained");
+        listing.assert_verdict(&in_use, "unexplained");
         listing.assert_verdict(&stale[0], "unexplained");
         expect_only(&[], || operator.check());
     }
