@@ -50,6 +50,11 @@ pub trait Collector: Default + Send + 'static {
 /// The deadline of collectors that the read budget paces.
 pub const PACED: Duration = Duration::from_secs(24 * 3600);
 
+/// Without it, `system.tables` waits for PostgreSQL and every other external database, and
+/// `system.detached_tables` fails on them.
+pub const IN_OWN_DATABASES: &str = "database IN (SELECT name FROM system.databases \
+     WHERE engine IN ('Atomic', 'Ordinary', 'Replicated', 'Memory'))";
+
 /// Changes when a server goes down, comes back or restarts.
 pub fn server_run(snapshot: &Snapshot, server: &str) -> u64 {
     hash(snapshot.server.current(server).map(|info| info.started_unix))

@@ -10,6 +10,7 @@ use crate::base::failure::Failure;
 use crate::base::hash::hash;
 use crate::base::row::{flag, number};
 use crate::base::text::literals;
+use crate::collect::collector::IN_OWN_DATABASES;
 use crate::collect::watch::Connection;
 use crate::model::objects::{Expected, TableName};
 
@@ -137,8 +138,8 @@ impl<'a> Catalog<'a> {
         if !self.server.info.schema.has_table("detached_tables") {
             return Ok(BTreeSet::new());
         }
-        let rows: Vec<Row> =
-            self.server.client.rows("SELECT database, table FROM system.detached_tables").await?;
+        let sql = format!("SELECT database, table FROM system.detached_tables WHERE {IN_OWN_DATABASES}");
+        let rows: Vec<Row> = self.server.client.rows(&sql).await?;
         Ok(rows.into_iter().map(|row| (row.database, row.table)).collect())
     }
 

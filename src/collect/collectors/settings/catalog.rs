@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::storage::read_storage;
-use super::unlisted::{IN_OWN_DATABASES, read_dropped};
+use super::unlisted::read_dropped;
 use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::parse::{engine, lock_path};
 use crate::base::text::{literals, table_name};
-use crate::collect::collector::OfTable;
+use crate::collect::collector::{IN_OWN_DATABASES, OfTable};
 use crate::collect::watch::Connection;
 use crate::config::TableFilter;
 use crate::model::settings::{RemoteSettings, ServerSettings, TableSettings};

@@ -3,12 +3,9 @@
 use serde::Deserialize;
 
 use crate::base::failure::Failure;
+use crate::collect::collector::IN_OWN_DATABASES;
 use crate::collect::watch::Connection;
 use crate::model::settings::{Dropped, ServerSettings};
-
-/// Without it, listing tables contacts PostgreSQL and every other external database, and waits for each.
-pub const IN_OWN_DATABASES: &str = "database IN (SELECT name FROM system.databases \
-     WHERE engine IN ('Atomic', 'Ordinary', 'Replicated', 'Memory'))";
 
 pub async fn read_dropped(server: &Connection, settings: &mut ServerSettings) -> Result<(), Failure> {
     #[derive(Deserialize)]
