@@ -144,6 +144,13 @@ impl<T> ByTable<T> {
         self.0.get(database)?.get(table)
     }
 
+    /// Each database and table, with its value.
+    pub fn each(&self) -> impl Iterator<Item = (&str, &str, &T)> {
+        self.0.iter().flat_map(|(database, tables)| {
+            tables.iter().map(move |(table, value)| (database.as_str(), table.as_str(), value))
+        })
+    }
+
     pub fn entry(&mut self, database: &str, table: &str) -> &mut T
     where
         T: Default,

@@ -45,12 +45,18 @@ pub struct ServerSettings {
     pub dropped: Vec<Dropped>,
     /// With `lazy_load_tables`, a table is absent from `system.replicas` until it is used.
     pub unloaded: ByTable<()>,
-    /// Read only while a table waits to be dropped, to tell the two apart.
-    pub detached: ByTable<()>,
+    /// Of any engine, since the server does not say which.
+    pub detached: ByTable<Detached>,
     /// Whether `system.remote_data_paths` shows frozen parts to this user.
     pub sees_frozen_parts: bool,
     /// The first watched table that could not be seen, and why.
     pub gap: Option<Failure>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Detached {
+    /// Otherwise it may have been dropped, which its server lists in the same way.
+    pub is_certain: bool,
 }
 
 /// Dropped without SYNC: its znodes and locks stay for some minutes, under a name that another table may have had.

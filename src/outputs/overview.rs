@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Serialize;
 
 use crate::base::hash::hash;
+use crate::base::text::{some_of, table_name};
 use crate::cluster_report::ClusterReport;
 use crate::config::Severity;
 use crate::diagnosis::blind_spots::BlindSpot;
 use crate::diagnosis::condition::Condition;
 use crate::model::cause::UnknownReason;
+use crate::model::view::View;
 
 /// Something that was to be seen and was not. It makes the status unknown.
 #[derive(Clone, Debug, Serialize)]
@@ -90,9 +92,10 @@ impl Overview {
         let notes = facts.chain(limits);
         let notes =
             first_of_each(notes.map(|note| ((note.kind, note.cause(), note.unknown_because()), note)));
+        let notes = notes.map(|(_, message)| message).chain(detached_note(&report.view));
         Self {
             unknown: blind_spots.chain(questions).collect(),
-            notes: notes.map(|(_, message)| Note { cluster: cluster.to_owned(), message }).collect(),
+            notes: notes.map(|message| Note { cluster: cluster.to_owned(), message }).collect(),
             watched: Watched { servers: report.view.servers.len(), tables: report.view.tables.len() },
         }
     }
@@ -103,6 +106,13 @@ impl Overview {
         self.watched.servers += other.watched.servers;
         self.watched.tables += other.watched.tables;
     }
+}
+
+/// Only a note, since a server does not say whether a detached table is replicated.
+fn detached_note(view: &View<'_>) -> Option<String> {
+    let tables = view.unseen_detached_tables();
+    let names = some_of(tables.iter().map(|(database, table)| table_name(database, table)), 5);
+    (!tables.is_empty()).then(|| format!("Detached, and so not watched: {names}."))
 }
 
 /// One line for each key, since a restart gives thousands of replicas the same condition.

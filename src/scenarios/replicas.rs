@@ -3,8 +3,9 @@ use crate::base::failure::Cause;
 use crate::base::hash::hash;
 use crate::fixture::{Fixture, Host, PATH};
 use crate::model::lead::Lead;
-use crate::model::settings::Dropped;
+use crate::model::settings::{Detached, Dropped};
 use crate::model::znodes::ReplicaZnodes;
+use crate::outputs::overview::Overview;
 
 #[test]
 fn read_only() {
@@ -195,4 +196,22 @@ fn whether_an_unloaded_table_takes_writes_is_unknown() {
     let detached = Fixture::healthy().after(POLLS, |world| world.on_both(Host::forget_table));
     let finding = alert.expect_in(&detached);
     assert!(!has_ended(&finding, &detached.after(POLLS, |world| world.on_both(unload))));
+}
+
+#[test]
+fn a_table_that_was_detached_everywhere_before_the_start_is_a_note() {
+    let is_noted = |fixture: Fixture, is_certain| {
+        let detached = fixture.after(POLLS, |world| {
+            world.on_both(|host| {
+                host.forget_table();
+                host.detached = Some(Detached { is_certain });
+            });
+        });
+        let notes = Overview::of(&detached.report()).notes;
+        notes.iter().any(|note| note.message == "Detached, and so not watched: d.t.")
+    };
+    assert!(is_noted(Fixture::unread(""), true));
+    assert!(!is_noted(Fixture::unread(""), false));
+    // One that was seen before is still watched.
+    assert!(!is_noted(Fixture::healthy(), true));
 }

@@ -4,7 +4,7 @@ mod build;
 mod server;
 mod table;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use self::server::CLOCK_NOISE_SECONDS;
@@ -115,6 +115,20 @@ impl<'a> View<'a> {
         snapshot.leads.iter().any(|lead| {
             matches!(lead, Lead::Table { ensemble, path, .. } if path == wanted && is_unread(ensemble.as_deref()))
         })
+    }
+
+    /// The detached tables that nothing else shows, by database and name. They need not be replicated ones.
+    pub fn unseen_detached_tables(&self) -> BTreeSet<(&'a str, &'a str)> {
+        let mut unseen = BTreeSet::new();
+        for settings in self.servers.iter().filter_map(|server| server.read(|snapshot| &snapshot.settings)) {
+            for (database, table, detached) in settings.detached.each() {
+                let is_wanted = database != "system" && self.setup.cluster.tables.allows(database, table);
+                if detached.is_certain && is_wanted && self.shards_of(database, table).is_empty() {
+                    unseen.insert((database, table));
+                }
+            }
+        }
+        unseen
     }
 
     /// Whether a table that is not here can be taken as gone.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::storage::read_storage;
-use super::unlisted::read_dropped;
+use super::unlisted::read_unlisted;
 use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::parse::{engine, lock_path};
@@ -78,7 +78,7 @@ impl Catalog {
             Ok(())
         };
         client.each_row(&sql, visit).await?;
-        read_dropped(server, &mut catalog.settings).await?;
+        read_unlisted(server, &mut catalog.settings).await?;
         Ok(catalog)
     }
 

@@ -41,6 +41,7 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         | "columns"
         | "databases"
         | "detached_parts"
+        | "detached_tables"
         | "distributed_ddl_queue"
         | "dropped_tables"
         | "events"
