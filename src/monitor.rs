@@ -47,6 +47,11 @@ impl Monitor {
         self.engine.adopt(Finding { hold, ..finding }, starts_at_unix_millis);
     }
 
+    /// Otherwise, once this daemon sees again, a moment of the same fault would page without its `for`.
+    pub fn end_as_a_twin_did(&mut self, finding: &Finding) {
+        self.engine.end_as_a_twin_did(finding.id());
+    }
+
     /// What the collectors must read before the adopted alerts can be judged.
     pub fn leads(&self) -> BTreeSet<Lead> {
         let lead = |finding: &Finding| {

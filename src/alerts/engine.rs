@@ -16,6 +16,9 @@ use crate::rules::finding::Finding;
 /// How fast a pending alert loses its time. A fault that holds half of the time then gains 0.35 s each second, and so
 /// fires within three times its `for`.
 const FORGETTING: f64 = 0.3;
+/// How fast a fault that is back undoes its alert's quiet spell. Not at once, or a failed poll now and then would keep
+/// an alert firing for ever.
+const RELAPSE: u32 = 10;
 /// A short `for` is outlasted by the pauses of an outage, so its quiet spell is stretched towards this many intervals.
 const QUIET_INTERVALS: u32 = 20;
 
@@ -35,9 +38,11 @@ struct Tracked {
     /// Its state after the latest step. `None` if it was not shown.
     announced: Option<State>,
     held_for: Duration,
-    /// Since it last held.
+    /// How much of its quiet spell has passed.
     clear_for: Duration,
     is_adopted: bool,
+    /// A twin saw its fault end.
+    is_over_elsewhere: bool,
 }
 
 #[derive(Clone, Default)]
@@ -54,14 +59,24 @@ pub struct Engine {
 impl Tracked {
     fn new(alert: Alert) -> Self {
         let (held_for, clear_for) = Default::default();
-        Self { alert: Arc::new(alert), announced: None, held_for, clear_for, is_adopted: false }
+        Self {
+            alert: Arc::new(alert),
+            announced: None,
+            held_for,
+            clear_for,
+            is_adopted: false,
+            is_over_elsewhere: false,
+        }
     }
 
     /// Charges the time since the last step to what was seen then.
     fn pass(&mut self, elapsed: Duration) {
         match (self.alert.out_of_sight, self.alert.has_cleared) {
             (true, _) => {}
-            (false, false) => self.held_for = self.held_for.saturating_add(elapsed),
+            (false, false) => {
+                self.held_for = self.held_for.saturating_add(elapsed);
+                self.clear_for = self.clear_for.saturating_sub(elapsed.saturating_mul(RELAPSE));
+            }
             (false, true) => {
                 self.held_for = self.held_for.saturating_sub(elapsed.mul_f64(FORGETTING));
                 self.clear_for += elapsed;
@@ -74,7 +89,7 @@ impl Tracked {
         if was.state == State::Firing {
             finding.severity = finding.severity.max(was.finding.severity);
         }
-        self.clear_for = Duration::ZERO;
+        self.is_over_elsewhere = false;
         // An unchanged alert stays shared with the published state.
         if !was.holds() || was.finding != finding {
             self.alert = Arc::new(Alert { finding, out_of_sight: false, has_cleared: false, ..**was });
@@ -125,6 +140,13 @@ impl Engine {
         }
     }
 
+    /// Ends the alert at the next step, unless its fault is seen then.
+    pub fn end_as_a_twin_did(&mut self, id: u64) {
+        if let Some(tracked) = self.tracked.get_mut(&id) {
+            tracked.is_over_elsewhere = true;
+        }
+    }
+
     /// The adopted alerts that have not resolved.
     pub fn adopted(&self) -> impl Iterator<Item = &Finding> {
         self.tracked.values().filter(|tracked| tracked.is_adopted).map(|tracked| &tracked.alert.finding)
@@ -166,6 +188,7 @@ impl Engine {
             });
             tracked.is_absent(absence);
             if absence == Absence::Withdrawn
+                || tracked.is_over_elsewhere
                 || (absence == Absence::Cleared && tracked.is_over(self.interval))
             {
                 let from = tracked.announced;

@@ -106,6 +106,9 @@ impl Daemon {
                 cluster.monitor.adopt(finding, starts_at);
             }
         }
+        for finding in self.paging.take_ended_by_a_twin() {
+            self.clusters.iter_mut().for_each(|cluster| cluster.monitor.end_as_a_twin_did(&finding));
+        }
         let facts = DaemonFacts {
             last_reload_ok: self.last_reload_ok,
             alertmanagers: self.paging.health(),

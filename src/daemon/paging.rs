@@ -20,6 +20,7 @@ use crate::rules::finding::Finding;
 struct Reports {
     up: BTreeMap<String, bool>,
     adopted: Vec<(Finding, i64)>,
+    ended_by_a_twin: Vec<Finding>,
 }
 
 #[derive(Default)]
@@ -58,6 +59,10 @@ impl Paging {
     pub fn take_adopted(&self) -> Vec<(Finding, i64)> {
         std::mem::take(&mut lock(&self.reports).adopted)
     }
+
+    pub fn take_ended_by_a_twin(&self) -> Vec<Finding> {
+        std::mem::take(&mut lock(&self.reports).ended_by_a_twin)
+    }
 }
 
 async fn page(
@@ -79,8 +84,9 @@ async fn page(
                 Ok(held) => {
                     // The read may have been slow.
                     let ((config, alerts), now) = (latest(&mut published), Now::read());
-                    let Round { push, adopted } =
+                    let Round { push, adopted, ended_by_a_twin } =
                         outbox.plan(&config, &alerts, held.as_deref(), client.clock_ahead_millis(), now);
+                    lock(&reports).ended_by_a_twin.extend(ended_by_a_twin);
                     if !adopted.is_empty() {
                         lock(&reports).adopted.extend(adopted);
                         adopted_at = Some(Moment::now());

@@ -144,9 +144,17 @@ fn is_progressing(
     let zero_copy = replica.settings().is_some_and(TableSettings::is_zero_copy);
     let mut workers = table.replicas.iter().filter(|worker| worker.name == replica.name || zero_copy);
     let waits_its_turn = || is_falling(context, Key::OldEntries(table.key(), replica.name));
-    Ok(oldest_was_done
-        || workers.any(|worker| is_working(context, table, worker, within, |part| part == group.part))
-        || waits_its_turn()?)
+    // Entries that are all overdue take turns, and one of them may take longer than the trends reach.
+    let is_as_overdue = |worker: &Replica<'_>, part: &str| {
+        let is_overdue =
+            |other: &EntryGroup| other.executing_seconds >= context.threshold_duration().as_secs();
+        !group.is_held_up()
+            && worker.entry_groups().iter().any(|other| other.executing_part == part && is_overdue(other))
+    };
+    let advances = |worker: &Replica<'_>| {
+        is_working(context, table, worker, within, |part| part == group.part || is_as_overdue(worker, part))
+    };
+    Ok(oldest_was_done || workers.any(advances) || waits_its_turn()?)
 }
 
 pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) -> Outcome {
@@ -173,7 +181,8 @@ pub fn mutation_stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replic
     let threshold = context.threshold_duration();
     let mutates = |worker: &Replica<'_>| {
         let is_mutated = |part: &str| {
-            worker.entry_groups().iter().any(|group| group.kind == "MUTATE_PART" && group.part == part)
+            let mut mutations = worker.entry_groups().iter().filter(|group| group.kind == "MUTATE_PART");
+            mutations.any(|group| group.part == part || group.executing_part == part)
         };
         is_working(context, table, worker, threshold, is_mutated)
     };

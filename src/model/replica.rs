@@ -101,6 +101,10 @@ pub struct EntryGroup {
     /// Those that are older than the trends reach. Entries that come and go do not move this.
     #[serde(deserialize_with = "number")]
     pub old_entries: u64,
+    /// The part and the age of the oldest that is being carried out. Empty if none is.
+    pub executing_part: String,
+    #[serde(deserialize_with = "number")]
+    pub executing_seconds: u64,
 }
 
 impl EntryGroup {

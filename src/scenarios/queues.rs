@@ -109,6 +109,19 @@ fn entries_that_come_and_go_are_no_progress() {
 }
 
 #[test]
+fn an_overdue_entry_may_wait_behind_one_as_old() {
+    let wait_behind = |age: u32| {
+        move |world: &mut World| {
+            world.r2.enqueue("MUTATE_PART", OLD, "", "the pool is busy");
+            world.r2.execute("all_7_9_1", age);
+            world.r2.work_on("all_7_9_1");
+        }
+    };
+    alert("ClickHouseQueueStuck", R2).ignores(wait_behind(OLD));
+    alert("ClickHouseQueueStuck", R2).holds(wait_behind(600));
+}
+
+#[test]
 fn another_merge_of_the_table_is_no_progress() {
     alert("ClickHouseQueueStuck", R2).holds(|world| {
         world.r2.enqueue("MERGE_PARTS", OLD, "", "postponed");

@@ -137,6 +137,28 @@ fn a_fault_that_holds_half_of_the_time_fires_once_within_three_times_its_for() {
 }
 
 #[test]
+fn brief_faults_that_are_rare_do_not_keep_an_alert_firing() {
+    let problem = Finding { hold: Duration::from_mins(10), ..read_only() };
+    let mut bench = Bench::after_an_hour_of(&[&problem]);
+    bench.engine.interval = Duration::from_secs(15);
+    for step in 1..100 {
+        bench.see(15, &Vec::from_iter((step % 30 == 0).then_some(&problem)));
+    }
+    assert_eq!(bench.state(&problem), None);
+}
+
+#[test]
+fn an_alert_that_a_twin_has_ended_must_earn_its_page_again() {
+    let problem = read_only();
+    let mut bench = Bench::after_an_hour_of(&[&problem]);
+    bench.go_blind(15);
+    bench.engine.end_as_a_twin_did(problem.id());
+    bench.go_blind(15);
+    bench.see(15, &[&problem]);
+    assert_eq!(bench.state(&problem), Some(Pending));
+}
+
+#[test]
 fn brief_faults_that_are_rare_never_add_up() {
     assert_eq!(wavering(180, 8, 32), [0; 0]);
 }

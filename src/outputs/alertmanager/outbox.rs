@@ -60,6 +60,8 @@ pub struct Round {
     pub push: Vec<WireAlert>,
     /// Findings and their starts, for `Monitor::adopt`. One that the next call's alerts lack counts as ended.
     pub adopted: Vec<(Finding, i64)>,
+    /// What this daemon cannot see and a twin has resolved, for `Monitor::end_as_a_twin_did`.
+    pub ended_by_a_twin: Vec<Finding>,
 }
 
 pub struct Outbox {
@@ -123,7 +125,7 @@ impl Outbox {
             heartbeats.push(heartbeat.lasting(start.unwrap_or(times.now), times.alert_expires));
         }
 
-        let mut push = Vec::new();
+        let (mut push, mut ended_by_a_twin) = (Vec::new(), Vec::new());
         self.pages.retain(|_, page| {
             let own = WireAlert::of(&page.alert.finding, config);
             let copy = listed.get(own.labels()).copied();
@@ -137,6 +139,9 @@ impl Outbox {
             } else if held.is_some() && page.delivery == Delivery::Active {
                 page.delivery = Delivery::Resolved;
             }
+            if (page.knowledge, page.delivery) == (Knowledge::Unknown, Delivery::Resolved) {
+                ended_by_a_twin.push(page.alert.finding.clone());
+            }
             push.extend(page.message(own, copy, self.daemon, times));
             true
         });
@@ -144,6 +149,7 @@ impl Outbox {
         push.extend(heartbeats);
         Round {
             push,
+            ended_by_a_twin,
             adopted: adopted
                 .iter()
                 .map(|alert| (alert.finding.clone(), alert.starts_at_unix_millis))

@@ -119,10 +119,11 @@ impl Daemon {
     fn push(&mut self, alertmanager: &mut Alertmanager) {
         let (state, now) = (self.fixture.monitor.state(), self.fixture.now);
         if self.outbox.is_due(&state.config, &state.alerts, now) {
-            let Round { push, adopted } =
+            let Round { push, adopted, ended_by_a_twin } =
                 self.outbox.plan(&state.config, &state.alerts, Some(&alertmanager.active), 0, now);
             push.into_iter().for_each(|alert| alertmanager.receive(alert, now));
             self.outbox.delivered(now);
+            ended_by_a_twin.iter().for_each(|finding| self.fixture.monitor.end_as_a_twin_did(finding));
             for (finding, starts_at) in adopted {
                 self.fixture.monitor.adopt(finding, starts_at);
             }

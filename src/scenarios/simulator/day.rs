@@ -144,6 +144,10 @@ impl Day {
     fn move_on(&mut self) -> Result<(), String> {
         // A pending alert does not outlive its daemon.
         let restarted = self.daemons.iter().map(|daemon| daemon.started).max().unwrap_or(0);
+        let starts_quiet_spell_anew = |daemon: &Daemon| {
+            let sees_since = daemon.started.max(daemon.cut_off_until);
+            (sees_since.saturating_sub(MINUTE)..sees_since + HOUR / 2).contains(&self.second)
+        };
         match (self.phase, &self.cluster.injection) {
             (Phase::Routine { until }, _)
                 if self.second >= until.max(restarted + MINUTE) && self.cluster.is_at_rest(self.second) =>
@@ -164,7 +168,7 @@ impl Day {
                 self.cluster.injection = None;
             }
             (Phase::Mended { alert, deadline }, _)
-                if self.second > deadline && self.second > restarted + HOUR / 2 =>
+                if self.second > deadline && !self.daemons.iter().any(starts_quiet_spell_anew) =>
             {
                 return Err(format!("{alert} outlives its fault"));
             }

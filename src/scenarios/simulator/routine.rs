@@ -95,7 +95,9 @@ fn long_mutation(world: &mut World, stage: &Stage) {
         });
         host.enqueue("MUTATE_PART", stage.age, "", "");
         host.multiply_entries(parts_left);
-        host.has_worked_on("all_1_1_0", u64::from(stage.age + 1) << 20);
+        let part = format!("all_{parts_left}_{parts_left}_0_9");
+        host.has_worked_on(&part, u64::from(stage.age + 1) << 20);
+        host.execute(&part, stage.age);
     });
 }
 
