@@ -18,7 +18,7 @@ use crate::rules::finding::Finding;
 const FORGETTING: f64 = 0.3;
 /// How fast a fault that is back undoes its alert's quiet spell. Not at once, or a failed poll now and then would keep
 /// an alert firing for ever.
-const RELAPSE: u32 = 10;
+const RELAPSE: u32 = 5;
 /// A short `for` is outlasted by the pauses of an outage, so its quiet spell is stretched towards this many intervals.
 const QUIET_INTERVALS: u32 = 20;
 
