@@ -62,7 +62,8 @@ fn two_daemons_page_once_through_a_restart_and_a_partition() {
     cluster.restart(1);
     pager.wait_notified(LOST, "resolved");
     outlast_a_push(&pager);
-    twin.daemon.wait_alert(LOST, "firing", &[]);
+    twin.daemon.wait_resolved(LOST, &[]);
+    twin.daemon.wait_values("clickhouse_server_up", &[], &[0.0; 2]);
     pager.assert_pages(&[(LOST, "firing"), (LOST, "resolved")]);
 }
 
