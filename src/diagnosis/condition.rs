@@ -46,7 +46,17 @@ pub enum Kind {
     MetadataMismatch,
     SplitBrain,
     DdlStuck,
-    DatabaseReplica,
+        DatabaseReplica,
+    Diverged,
+    RowsDetached,
+    SchemaDrift,
+    ShardsOverlap,
+    InsertsRefused,
+    TooManyParts,
+    DiskFilling,
+    SendsStuck,
+    TableNotLoaded,
+    TooManyZnodes,
 }
 
 #[derive(Clone, Debug)]

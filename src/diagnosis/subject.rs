@@ -31,6 +31,12 @@ pub enum Subject<'a> {
         database: &'a str,
         table: &'a str,
     },
+        /// A table of any engine, as one server has it or lacks it. `table` is empty for a whole database.
+    LocalTable {
+        server: &'a str,
+        database: &'a str,
+        table: &'a str,
+    },
     Objects {
         store: &'a str,
         database: &'a str,
@@ -101,6 +107,9 @@ impl<'a> Subject<'a> {
             Self::AllShards { database, table } => {
                 [("database", database), ("table", table), NONE, NONE, NONE]
             }
+                        Self::LocalTable { server, database, table } => {
+                [("server", server), ("database", database), ("table", table), NONE, NONE]
+            }
             Self::Objects { store, database, table } => {
                 [("store", store), ("database", database), ("table", table), NONE, NONE]
             }
@@ -114,7 +123,9 @@ impl<'a> Subject<'a> {
     pub fn table_name(&self) -> Option<(&'a str, &'a str)> {
         match *self {
             Self::Table(table) | Self::Replica { table, .. } => Some((table.database, table.name)),
-            Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
+                        Self::AllShards { database, table }
+            | Self::LocalTable { database, table, .. }
+            | Self::Objects { database, table, .. } => {
                 Some((database, table))
             }
             _ => None,
@@ -127,6 +138,7 @@ impl<'a> Subject<'a> {
             Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {
                 Some(name)
             }
+                        Self::LocalTable { server, .. } => Some(server),
             Self::Replica { server, .. } | Self::DatabaseReplica { server, .. } => server,
             _ => None,
         }
@@ -165,6 +177,9 @@ impl<'a> Subject<'a> {
             Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
                 replicas().any(|replica| replica.local_name == (database, table))
             }
+                        Self::LocalTable { database, table, .. } => replicas().any(|replica| {
+                replica.local_name.0 == database && (table.is_empty() || replica.local_name.1 == table)
+            }),
             Self::DatabaseReplica { database, .. } => database == shard.database,
         }
     }
@@ -190,6 +205,8 @@ impl fmt::Display for Subject<'_> {
             Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
                 f.write_str(&table_name(database, table))
             }
+                        Self::LocalTable { server, database, table: "" } => write!(f, "database {database} on {server}"),
+            Self::LocalTable { server, database, table } => write!(f, "{} on {server}", table_name(database, table)),
             Self::DatabaseReplica { database, name, .. } => write!(f, "{name} of database {database}"),
         }
     }

@@ -57,6 +57,9 @@ pub enum FaultCause {
     DifferentEnsembles,
     NearlyLost,
     Inactive,
+        // Replicas that differ. They also have `MissingBlocks`.
+    DifferentContent,
+    NotInZookeeper,
     // Zero-copy locks.
     PartGone,
     ReplicaGone,

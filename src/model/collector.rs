@@ -21,7 +21,8 @@ pub enum CollectorId {
     Databases,
     Locks,
     ObjectSample,
-    DataScan,
+        DataScan,
+    Verification,
 }
 
 /// What a collector's targets are.
@@ -74,7 +75,7 @@ impl CollectorId {
             Self::Origins => (Scope::Cluster, Stage::Identity),
             Self::Znodes => (Scope::Ensemble, Stage::Znodes),
             Self::Ddl | Self::Databases => (Scope::Cluster, Stage::Znodes),
-            Self::Locks => (Scope::Ensemble, Stage::Audit),
+            Self::Locks | Self::Verification => (Scope::Ensemble, Stage::Audit),
             Self::ObjectSample | Self::DataScan => (Scope::Store, Stage::Audit),
         }
     }

@@ -16,5 +16,6 @@ pub mod settings;
 pub mod setup;
 pub mod snapshot;
 pub mod store;
+pub mod verification;
 pub mod view;
 pub mod znodes;

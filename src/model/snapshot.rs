@@ -15,6 +15,7 @@ use super::replica::{Broken, ServerReplicas, TableQueue, Unfinished};
 use super::server::{Address, Clusters, Discovered, EnsembleComparison, ServerInfo};
 use super::settings::ServerSettings;
 use super::store::Probe;
+use super::verification::Verification;
 use super::znodes::EnsembleZnodes;
 use crate::base::parse::four_letter::Answer;
 
@@ -42,7 +43,8 @@ pub struct Snapshot {
     pub databases: Readings<Vec<DatabaseReplica>>,
     pub locks: Readings<LockScan>,
     pub object_sample: Readings<Sample>,
-    pub data_scan: Readings<BucketScan>,
+        pub data_scan: Readings<BucketScan>,
+    pub verification: Readings<Verification>,
 }
 
 /// One collector's health for one target.
@@ -99,6 +101,7 @@ impl Snapshot {
             .chain(of(CollectorId::Databases, &self.databases))
             .chain(of(CollectorId::Locks, &self.locks))
             .chain(of(CollectorId::ObjectSample, &self.object_sample))
-            .chain(of(CollectorId::DataScan, &self.data_scan))
+                        .chain(of(CollectorId::DataScan, &self.data_scan))
+            .chain(of(CollectorId::Verification, &self.verification))
     }
 }

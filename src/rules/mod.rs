@@ -2,7 +2,13 @@
 //!
 //! To add one: write a `rule!` for a kind of condition, and add it to `ALL`.
 
+mod detached;
+mod distributed;
 mod divergence;
+mod loading;
+mod schema;
+mod verification;
+mod writes;
 mod ensemble;
 pub mod finding;
 mod loss;
@@ -54,7 +60,17 @@ pub static ALL: &[&Rule] = &[
     &divergence::METADATA_MISMATCH,
     &divergence::SPLIT_BRAIN,
     &divergence::DDL_STUCK,
-    &divergence::DATABASE_REPLICA_UNHEALTHY,
+        &divergence::DATABASE_REPLICA_UNHEALTHY,
+    &verification::DIVERGED,
+    &detached::ROWS_DETACHED,
+    &schema::DRIFT,
+    &schema::SHARDS_OVERLAP,
+    &writes::INSERTS_REFUSED,
+    &writes::TOO_MANY_PARTS,
+    &writes::DISK_FILLING,
+    &distributed::SENDS_STUCK,
+    &loading::TABLE_NOT_LOADED,
+    &ensemble::TOO_MANY_ZNODES,
 ];
 
 pub fn named(name: &str) -> Option<&'static Rule> {

@@ -7,6 +7,7 @@ mod divergence;
 mod ensemble;
 mod locks;
 mod normal_life;
+mod outcome;
 mod paging;
 mod plans;
 mod replicas;

@@ -1,0 +1,2 @@
+//! Whether replication worked: the same rows, the same tables, and writes that arrive.
+
