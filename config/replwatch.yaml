@@ -38,6 +38,9 @@ clusters:
       # auxiliary:              # named as in <auxiliary_zookeepers>; each takes hosts, chroot, digest and tls
       #   logs: {hosts: [zk4:2181]}
 
+    verify:
+      interval: 5m              # between comparisons of every table's replicas
+
     zero_copy:
       interval: 15m             # between lock scans
       grace: 20m                # how long a lock is suspect before it is stale

@@ -48,6 +48,7 @@ pub struct Cluster {
     pub clickhouse: ClickHouse,
     pub zookeeper: ZooKeeper,
     pub zero_copy: ZeroCopy,
+    pub verify: Verify,
     pub object_stores: Vec<ObjectStore>,
     pub tables: TableFilter,
 }
@@ -127,6 +128,17 @@ pub struct ZeroCopy {
 impl Default for ZeroCopy {
     fn default() -> Self {
         Self { interval: Duration::from_mins(15), grace: Duration::from_mins(20), exclusive_root: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verify {
+    pub interval: Duration,
+}
+
+impl Default for Verify {
+    fn default() -> Self {
+        Self { interval: Duration::from_mins(5) }
     }
 }
 

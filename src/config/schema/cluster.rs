@@ -1,4 +1,4 @@
-//! An entry of `clusters`, with its `zero_copy` and `tables` sections.
+//! An entry of `clusters`, with its `zero_copy`, `verify` and `tables` sections.
 
 use anyhow::{Result, ensure};
 use serde::Deserialize;
@@ -11,7 +11,7 @@ use super::shapes::{List, Section};
 use super::stores::StoreKeys;
 use super::zookeeper::ZooKeeperKeys;
 use crate::config::mistake::At;
-use crate::config::{Cluster, TableFilter, TablePattern, ZeroCopy};
+use crate::config::{Cluster, TableFilter, TablePattern, Verify, ZeroCopy};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +20,7 @@ pub struct ClusterKeys {
     clickhouse: Section<ClickHouseKeys>,
     zookeeper: Section<ZooKeeperKeys>,
     zero_copy: Section<ZeroCopyKeys>,
+    verify: Section<VerifyKeys>,
     object_stores: List<Section<StoreKeys>>,
     tables: Section<TablesKeys>,
 }
@@ -30,6 +31,12 @@ struct ZeroCopyKeys {
     interval: Option<Interval>,
     grace: Option<Span>,
     exclusive_root: Flag,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct VerifyKeys {
+    interval: Option<Interval>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +57,9 @@ impl ClusterKeys {
                 interval: self.zero_copy.interval.map_or(default.interval, Interval::duration),
                 grace: self.zero_copy.grace.map_or(default.grace, Span::duration),
                 exclusive_root: self.zero_copy.exclusive_root.0,
+            },
+            verify: Verify {
+                interval: self.verify.interval.map_or(Verify::default().interval, Interval::duration),
             },
             object_stores: each("object_stores", &self.object_stores, |store| store.validate(surroundings))?,
             tables: TableFilter {

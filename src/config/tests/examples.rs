@@ -2,7 +2,7 @@
 
 use super::Scratch;
 use crate::config::load::load_with;
-use crate::config::{Alerts, Config, ZeroCopy, from_yaml};
+use crate::config::{Alerts, Config, Verify, ZeroCopy, from_yaml};
 
 const ANNOTATED: &str = include_str!("../../../config/replwatch.yaml");
 
@@ -19,6 +19,7 @@ fn the_annotated_example_shows_the_real_defaults() {
     assert_eq!(config, from_yaml(ANNOTATED));
     let Config { clusters, alerts, .. } = config.clone();
     assert_eq!(clusters[0].zero_copy, ZeroCopy::default());
+    assert_eq!(clusters[0].verify, Verify::default());
     assert_eq!(alerts.resend_interval, Alerts::default().resend_interval);
     assert_eq!(alerts.inhibit_hold, Alerts::default().inhibit_hold);
     assert_eq!(config, Config { clusters, alerts, ..Config::default() });
