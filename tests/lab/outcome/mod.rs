@@ -1,2 +1,5 @@
 //! Whether replication worked: the same rows, the same tables, and writes that arrive.
 
+mod absent_rows;
+mod churn;
+mod verify;
