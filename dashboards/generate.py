@@ -276,6 +276,12 @@ def one_table() -> model.Dashboard:
          states("Session", "The replica's session with the ensemble.",
                 replica("session_expired"), who, "Expired", "Alive", good=0)],
         [listing("Alerts", "Alerts on this table, and on its cluster as a whole.", ALERTS)],
+        [tally("Rows that differ", "Rows that a replica lacks, or has in parts that differ.",
+               gauge("clickhouse_replica_diverged_rows", f"{REPLICA}, cause"),
+               gauge("clickhouse_table_last_verified_timestamp_seconds", TABLE)),
+         listing("Last verified", "Time since a comparison of the replicas came to a verdict.",
+                 f"time() - {gauge('clickhouse_table_last_verified_timestamp_seconds', TABLE)}",
+                 "Age", "s")],
         [graph("Delay", "Only pending inserts count, so a stuck merge shows 0.",
                replica("delay_seconds"), who, "s"),
          graph("Log headroom", "Entries left before an inactive replica is marked lost.",
@@ -296,6 +302,11 @@ def one_table() -> model.Dashboard:
          graph("Lost and broken parts", "Lost parts were replaced by empty ones. Broken parts were "
                "detached.", kinds(lost=gauge("clickhouse_table_lost_parts", TABLE),
                                   broken=replica("broken_parts")), f"{who}, kind")],
+        [graph("Rows on disk and in no query", "Each server's tables that failed to load, and 1 for a "
+               "table that lacks rows which ClickHouse itself detached.",
+               kinds(not_loaded=gauge("clickhouse_server_tables_not_loaded", f"{CLUSTER}, server"),
+                     detached=gauge("clickhouse_table_rows_detached", TABLE)),
+               "server, database, table, kind")],
     ])
 
 

@@ -23,6 +23,8 @@ enum Link {
     Server,
     Table,
     Replica,
+    /// The same `database` and `table`, for a cause that has no path.
+    NamedTable,
     /// The symptom's `target` is a member of the cause's ensemble.
     Member,
 }
@@ -67,7 +69,8 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
         Kind::KeeperUnavailable,
         Link::Ensemble,
         &[
-            (Kind::ReadOnly, &[FaultCause::SessionExpired, FaultCause::Unknown]),
+            (Kind::ReadOnly, &[FaultCause::SessionExpired, FaultCause::MetadataMissing, FaultCause::Unknown]),
+            (Kind::DatabaseReplica, &[FaultCause::MetadataMissing]),
             (Kind::KeeperDegraded, &[]),
             (Kind::NoLeader, &[]),
             BLIND,
@@ -91,6 +94,14 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     (Kind::KeeperDegraded, Link::Member, &[BLIND]),
     (Kind::NodeUnreachable, Link::Server, &[BLIND, INACTIVE, DATABASE]),
     (Kind::NodeUnreachable, Link::Cluster, &[DDL]),
+    (
+        Kind::TableNotLoaded,
+        Link::Server,
+        &[(Kind::Blind, &[]), INACTIVE, DATABASE, (ERRORS, &[Error(ServerError::TooManyUnexpectedDataParts)])],
+    ),
+    (Kind::TableNotLoaded, Link::NamedTable, &[INACTIVE, NONE_ACTIVE]),
+    // Audits that join servers fail with its error, and its server starts no DDL worker.
+    (Kind::TableNotLoaded, Link::Cluster, &[(Kind::Blind, &[Request(Cause::Other)]), DDL]),
     (
         Kind::AllLost,
         Link::Table,
@@ -124,6 +135,7 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
         Link::Server,
         &[(ERRORS, &[REFUSED_WRITE, Error(ServerError::TooManyUnexpectedDataParts)])],
     ),
+    (Kind::Diverged, Link::Table, &[(Kind::QueueStuck, &[FaultCause::ChecksumMismatch])]),
     (Kind::NoLeader, Link::Cluster, &[(ERRORS, &[Error(ServerError::NotALeader)])]),
 ];
 
@@ -138,6 +150,7 @@ impl Link {
             Self::Server => hash(finding.server.as_deref()?),
             Self::Table => hash((ensemble, label("zookeeper_path")?)),
             Self::Replica => hash((ensemble, label("zookeeper_path")?, label("replica")?)),
+            Self::NamedTable => hash(finding.table_name()?),
             Self::Member => {
                 let is_member = label("target").is_none_or(|target| target.contains(':'));
                 hash(finding.ensemble.as_deref().filter(|_| is_member)?)

@@ -1,7 +1,7 @@
 //! Every collector, with its place in the snapshot.
 
 use super::collectors::{
-    broken_parts, counters, databases, ddl, discovery, members, mutations, origins, queue, replicas, server,
+    broken_parts, counters, databases, ddl, discovery, loading, members, mutations, origins, queue, replicas, server,
     sessions, settings, store_probe, topology,
 };
 use super::job::{Job, Runner};
@@ -21,6 +21,7 @@ pub fn all_jobs() -> Vec<Box<dyn Job>> {
         Runner::<settings::Settings>::boxed(|snapshot| &mut snapshot.settings),
         Runner::<mutations::Mutations>::boxed(|snapshot| &mut snapshot.mutations),
         Runner::<broken_parts::BrokenParts>::boxed(|snapshot| &mut snapshot.broken_parts),
+        Runner::<loading::Loading>::boxed(|snapshot| &mut snapshot.loading),
         Runner::<origins::Origins>::boxed(|snapshot| &mut snapshot.origins),
         Runner::<znodes::ReplicaFlags>::boxed(|snapshot| &mut snapshot.znodes),
         Runner::<ddl::Ddl>::boxed(|snapshot| &mut snapshot.ddl),

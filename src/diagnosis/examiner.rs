@@ -104,6 +104,8 @@ impl Context<'_> {
 pub struct Unsettled {
     /// Those with a fault, or unknown.
     open: HashSet<u64>,
+    /// Kinds and servers, where no subject on that server is settled.
+    open_servers: HashSet<u64>,
     /// Kinds whose subjects come from a reading that is missing.
     unlisted_kinds: HashSet<Kind>,
     /// The subjects of those kinds that were checked all the same.
@@ -112,6 +114,10 @@ pub struct Unsettled {
 
 impl Unsettled {
     pub fn contains(&self, kind: Kind, labels: &Labels) -> bool {
+        let is_open = |server: &str| self.open_servers.contains(&identity(kind, [("server", server)]));
+        if labels.get("server").is_some_and(is_open) {
+            return true;
+        }
         let id = identity(kind, labels.iter().filter(|(name, _)| *name != CLUSTER));
         self.open.contains(&id) || (self.unlisted_kinds.contains(&kind) && !self.cleared.contains(&id))
     }
@@ -148,9 +154,19 @@ impl<'e, 'a> Examiner<'e, 'a> {
         }
     }
 
+    /// Keeps an earlier fault from ending, where the condition of another subject says what is unknown.
+    pub fn leave_open(&mut self, kind: Kind, subject: Subject<'a>) {
+        self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
+    }
+
     /// For a kind whose subjects cannot all be listed: only those that are checked after this can be cleared.
     pub fn others_are_unknown(&mut self, kind: Kind) {
         self.unsettled.unlisted_kinds.insert(kind);
+    }
+
+    /// Keeps every earlier fault of this kind on one server from ending.
+    pub fn leave_open_on(&mut self, kind: Kind, server: &str) {
+        self.unsettled.open_servers.insert(identity(kind, [("server", server)]));
     }
 
     pub fn finish(self) -> (Vec<Condition<'a>>, Unsettled) {

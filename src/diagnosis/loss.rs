@@ -1,5 +1,7 @@
 //! Replicas and parts that are lost, or about to be.
 
+use std::time::Duration;
+
 use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor, not_on_its_server};
 use super::history::Key;
 use crate::base::text::{count, span};
@@ -79,13 +81,30 @@ pub fn nearly_lost(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'
         return RIGHT;
     }
     let left = count(headroom.left(), "more log entry");
+    let trend = context.history.trend(Key::EntriesBehind(table.key(), replica.name));
+    let outlook = trend
+        .filter(|_| headroom.left() > 0)
+        .and_then(|trend| trend.time_to_rise_by(headroom.left() as f64))
+        .map(|time| format!(" At the present pace, it is lost in about {}.", roughly(time)))
+        .unwrap_or_default();
     fault(
         None,
         format!(
-            "{subject} is nearly lost: after {left}, of {} in all, it must clone a peer.",
+            "{subject} is nearly lost: after {left}, of {} in all, it must clone a peer.{outlook}",
             headroom.limit
         ),
     )
+}
+
+/// In one unit, since an estimate is no more exact than that.
+fn roughly(time: Duration) -> String {
+    let (seconds, unit) = match time.as_secs() {
+        0..90 => (1.0, "second"),
+        90..5400 => (60.0, "minute"),
+        5400..172_800 => (3600.0, "hour"),
+        _ => (86_400.0, "day"),
+    };
+    count((time.as_secs_f64() / seconds).round().max(1.0) as u64, unit)
 }
 
 pub fn last_good(context: &Context<'_>, table: &Table<'_>) -> Outcome {
@@ -113,9 +132,8 @@ pub fn broken_parts(context: &Context<'_>, table: &Table<'_>, replica: &Replica<
     if replica.status == ReplicaStatus::Missing {
         return not_on_its_server(replica);
     }
-    let Some(broken) = replica.read(|snapshot| &snapshot.broken_parts).or_unread_on(replica)? else {
-        return RIGHT;
-    };
+    let detached = replica.read(|snapshot| &snapshot.broken_parts).or_unread_on(replica)?;
+    let Some(broken) = detached.filter(|broken| broken.parts > 0) else { return RIGHT };
     let within = context.threshold_duration();
     // Renaming a directory need not touch its time, so an old part that breaks shows as a rise only.
     let trend = context.history.trend(Key::BrokenParts(table.key(), replica.name));

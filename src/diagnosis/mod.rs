@@ -4,20 +4,29 @@
 //! reason. Rules, plans, reports, pages and metrics all read the result, and so cannot contradict each other.
 
 pub mod blind_spots;
+mod comparison_waits;
 pub mod condition;
+mod database_log;
+mod detached;
 mod divergence;
 mod ensembles;
 mod examiner;
 pub mod history;
+mod interserver;
+mod loading;
 mod loss;
 mod namesakes;
+pub mod protection;
 mod queues;
 mod replicas;
 mod servers;
 mod stores;
 pub mod subject;
 pub mod trend;
+pub mod verification;
+mod wipe;
 mod zero_copy;
+mod znode_census;
 
 use std::collections::HashSet;
 
@@ -91,6 +100,9 @@ pub fn diagnose<'a>(view: &View<'a>, history: &History, thresholds: &dyn Thresho
     }
     divergence::examine(&mut examiner);
     examine_tables(&mut examiner);
+    detached::examine(&mut examiner);
+    loading::examine(&mut examiner);
+    verification::examine(&mut examiner);
     let stale_locks = zero_copy::examine(&mut examiner);
     stores::examine(&mut examiner);
     let blind_spots = blind_spots::examine(&mut examiner);
@@ -125,7 +137,12 @@ fn examine_tables(examiner: &mut Examiner<'_, '_>) {
 impl<'a> Diagnosis<'a> {
     /// The conditions that bear on one shard: its own, and those of the servers, ensemble and stores under it.
     pub fn concerning(&self, view: &View<'_>, table: &Table<'_>) -> Vec<&Condition<'a>> {
-        self.conditions.iter().filter(|condition| condition.subject.concerns(view, table)).collect()
+        let concerns = |condition: &&Condition<'a>| match (condition.kind, condition.subject.server()) {
+            // It hides every table of its server.
+            (Kind::TableNotLoaded, Some(server)) => Subject::Server(server).concerns(view, table),
+            _ => condition.subject.concerns(view, table),
+        };
+        self.conditions.iter().filter(concerns).collect()
     }
 
     /// The scan's verdict on a lock, or `Stale` once it has been suspect for the grace period.

@@ -27,12 +27,15 @@ pub enum FaultCause {
     NoQuorum,
     MemberDown,
     FollowersNotSynced,
+    Wiped,
     Slow,
     // Replicas that are read-only or away.
     SessionExpired,
     MetadataMissing,
     AllReplicasLost,
     UnexpectedParts,
+    IntersectingParts,
+    DuplicateName,
     TableMissing,
     ServerDown,
     UnknownServer,
@@ -48,6 +51,8 @@ pub enum FaultCause {
     StorageError,
     ZeroCopyError,
     ChecksumMismatch,
+    InterserverUnreachable,
+    InterserverDenied,
     DiskFull,
     Postponed,
     Failing,
@@ -56,10 +61,17 @@ pub enum FaultCause {
     DifferentPaths,
     DifferentEnsembles,
     NearlyLost,
+    DdlStuck,
     Inactive,
         // Replicas that differ. They also have `MissingBlocks`.
     DifferentContent,
     NotInZookeeper,
+    // Detached parts, by their prefix.
+    Ignored,
+    Unexpected,
+    Clone,
+    // Tables that failed to load.
+    BrokenParts,
     // Zero-copy locks.
     PartGone,
     ReplicaGone,
@@ -128,6 +140,8 @@ pub enum UnknownReason {
     NotWatched,
     NotShown,
     NotScanned,
+    NotCompared,
+    ComparisonOverdue,
     LockInDoubt,
     QuietSoFar,
     NothingStored,
@@ -156,6 +170,22 @@ impl FaultCause {
             _ if mentions(exception, &["checksum_doesnt_match"]) => Self::ChecksumMismatch,
             _ if exception.is_empty() && !postpone_reason.is_empty() => Self::Postponed,
             _ => Self::Request(Cause::Other),
+        }
+    }
+
+    /// Why a fetch did not get through to its peer, if that is what the exception says.
+    pub fn of_fetch(exception: &str) -> Option<Self> {
+        let no_connection =
+            ["refused", "connect timed out", "no route", "unreachable", "host not found", "ssl exception"];
+        match code_of(exception)? {
+            // The peer's own errors, which may be its store's, come with the status 500.
+            86 if mentions(exception, &["status code: 401"]) => Some(Self::InterserverDenied),
+            // The address leads to another server, as `localhost` does.
+            86 if mentions(exception, &["no interserver io endpoint"]) => Some(Self::InterserverUnreachable),
+            _ if mentions(exception, &["s3_error", "s3exception", "hdfs"]) => None,
+            198 => Some(Self::InterserverUnreachable),
+            209 | 210 | 1000 if mentions(exception, &no_connection) => Some(Self::InterserverUnreachable),
+            _ => None,
         }
     }
 
@@ -206,12 +236,14 @@ impl UnknownReason {
             | Self::TooFewReadings
             | Self::MayBeDropped
             | Self::JustRestarted
+            | Self::ComparisonOverdue
             | Self::LogNeverRead => true,
             Self::NotReadYet
             | Self::ClocksDiffer
             | Self::NotWatched
             | Self::NotShown
             | Self::NotScanned
+            | Self::NotCompared
             | Self::LockInDoubt
             | Self::QuietSoFar
             | Self::NothingStored => false,

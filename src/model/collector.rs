@@ -15,6 +15,7 @@ pub enum CollectorId {
     Settings,
     Mutations,
     BrokenParts,
+    Loading,
     Origins,
     Znodes,
     Ddl,
@@ -72,6 +73,7 @@ impl CollectorId {
             Self::Queue | Self::Sessions | Self::Settings | Self::Mutations | Self::BrokenParts => {
                 (Scope::Server, Stage::Detail)
             }
+            Self::Loading => (Scope::Server, Stage::Detail),
             Self::Origins => (Scope::Cluster, Stage::Identity),
             Self::Znodes => (Scope::Ensemble, Stage::Znodes),
             Self::Ddl | Self::Databases => (Scope::Cluster, Stage::Znodes),

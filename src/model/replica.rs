@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::cause::FaultCause;
+use super::detached::SetAside;
 use crate::base::hash::hash;
 use crate::base::row::{flag, number};
 
@@ -89,6 +90,8 @@ impl ServerReplicas {
 pub struct EntryGroup {
     pub kind: String,
     pub part: String,
+    /// The replica that wrote the entry.
+    pub source: String,
     pub exception: String,
     pub postponed_because: String,
     /// The entries were tried lately, and threw. An older exception may long be over.
@@ -110,6 +113,12 @@ pub struct EntryGroup {
 impl EntryGroup {
     pub fn cause(&self) -> FaultCause {
         FaultCause::of_queue_entry(if self.failing { &self.exception } else { "" }, &self.postponed_because)
+    }
+
+    /// What the exception alone suggests. Merges and mutations also connect to other things than peers.
+    pub fn interserver_cause(&self) -> Option<FaultCause> {
+        let is_fetch = self.is_of_inserts() || self.exception.contains("DataPartsExchange");
+        if self.failing && is_fetch { FaultCause::of_fetch(&self.exception) } else { None }
     }
 
     /// What `SYSTEM STOP` has switched off, if that is why the entries wait.
@@ -158,11 +167,14 @@ pub struct Unfinished {
     pub count: u64,
 }
 
+/// What a replica detached by itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Broken {
+    /// Those that are broken. It may be 0.
     #[serde(deserialize_with = "number")]
     pub parts: u64,
     /// Since the newest of their directories was last written to.
     #[serde(deserialize_with = "number")]
     pub newest_seconds: u64,
+    pub set_aside: SetAside,
 }

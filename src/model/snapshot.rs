@@ -8,10 +8,12 @@ use super::collector::CollectorId;
 use super::counters::ServerCounters;
 use super::ddl::{DatabaseReplica, Tasks};
 use super::lead::Lead;
+use super::loading::LoadFailure;
 use super::locks::LockScan;
 use super::objects::{BucketScan, MissingPart, Sample};
 use super::reading::{ByTable, Health, Reading, Readings};
 use super::replica::{Broken, ServerReplicas, TableQueue, Unfinished};
+use super::row_check::RowChecks;
 use super::server::{Address, Clusters, Discovered, EnsembleComparison, ServerInfo};
 use super::settings::ServerSettings;
 use super::store::Probe;
@@ -37,6 +39,7 @@ pub struct Snapshot {
     pub settings: Readings<ServerSettings>,
     pub mutations: Readings<ByTable<Unfinished>>,
     pub broken_parts: Readings<ByTable<Broken>>,
+    pub loading: Readings<Vec<LoadFailure>>,
     pub origins: Readings<EnsembleComparison>,
     pub znodes: Readings<EnsembleZnodes>,
     pub ddl: Readings<Tasks>,
@@ -45,6 +48,9 @@ pub struct Snapshot {
     pub object_sample: Readings<Sample>,
         pub data_scan: Readings<BucketScan>,
     pub verification: Readings<Verification>,
+    /// Empty, except in `verify --rows`.
+    #[serde(default)]
+    pub row_checks: RowChecks,
 }
 
 /// One collector's health for one target.
@@ -95,6 +101,7 @@ impl Snapshot {
             .chain(of(CollectorId::Settings, &self.settings))
             .chain(of(CollectorId::Mutations, &self.mutations))
             .chain(of(CollectorId::BrokenParts, &self.broken_parts))
+            .chain(of(CollectorId::Loading, &self.loading))
             .chain(of(CollectorId::Origins, &self.origins))
             .chain(of(CollectorId::Znodes, &self.znodes))
             .chain(of(CollectorId::Ddl, &self.ddl))

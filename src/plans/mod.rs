@@ -5,7 +5,11 @@
 mod absent;
 mod builder;
 mod case;
+mod causes;
+mod detached;
+mod diverged;
 pub mod explanation;
+mod loading;
 mod lost;
 mod obstacles;
 mod queue;
@@ -105,6 +109,13 @@ fn shard_number(view: &View<'_>, table: &Table<'_>) -> Option<u32> {
 }
 
 fn unknown_table(view: &View<'_>, title: &str) -> Failure {
+    for (server, _, failures) in view.snapshot.loading.each_current() {
+        if let Some(failure) = failures.iter().find(|failed| table_name(&failed.database, &failed.table) == title) {
+            let advice = "keep its data, and follow the runbook of ClickHouseTableNotLoaded";
+            let message = format!("{title} failed to load on {server}; {advice}: {}", failure.error);
+            return Failure::new(Cause::NotFound, message);
+        }
+    }
     let mut message = format!("no replicated table {title} is watched in {}", view.cluster());
     if let Some(nearest) =
         view.tables.iter().map(Table::title).min_by_key(|other| strsim::levenshtein(other, title))

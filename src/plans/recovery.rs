@@ -13,10 +13,16 @@ pub fn plan(case: &Case<'_>) -> Plan {
     if case.has_changed {
         return plan;
     }
+    super::diverged::protect(case, &mut plan);
     // Shared objects are protected before any step can detach or drop a part.
     storage::protect_shared_parts(case, &mut plan);
     storage::missing_objects(case, &mut plan);
+    if case.has_fault(Kind::TableNotLoaded) {
+        super::loading::plan(case, &mut plan);
+        return plan;
+    }
     split_brain(case, &mut plan);
+    super::diverged::mend(case, &mut plan);
     queue::resume(case, &mut plan);
     let before = plan.steps.len();
     if case.has_fault(Kind::AllLost) {
@@ -32,7 +38,9 @@ pub fn plan(case: &Case<'_>) -> Plan {
     if plan.steps[before..after].iter().any(Step::is_runnable) {
         plan.steps.truncate(after);
     }
+    super::causes::stuck_statements(case, &mut plan);
     super::rescue::unfinished(case, &mut plan);
+    super::detached::plan(case, &mut plan);
     storage::leftover_locks(case, &mut plan);
     plan
 }

@@ -247,6 +247,9 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
         .risk("Attach only parts named in the diagnosis: the others in detached/ are copies of rows that the table has.");
     }
     if has(choice, Fate::Reattached) {
-        plan.advise(format!("Once the rows are checked, drop the side tables in {RESCUE_DATABASE}."));
+        plan.advise(format!(
+            "Once the rows are checked, remove any copies of them in detached/clone_*, and then drop the side tables \
+             in {RESCUE_DATABASE}."
+        ));
     }
 }

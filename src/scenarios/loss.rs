@@ -107,7 +107,8 @@ fn parts_lost() {
 }
 
 fn detach(parts: u64, written_hours_ago: u64) -> impl Fn(&mut World) {
-    move |world| world.r2.broken = Some(Broken { parts, newest_seconds: written_hours_ago * HOUR_SECONDS })
+    let newest_seconds = written_hours_ago * HOUR_SECONDS;
+    move |world| world.r2.broken = Some(Broken { parts, newest_seconds, ..Broken::default() })
 }
 
 #[test]

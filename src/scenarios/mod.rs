@@ -2,9 +2,11 @@
 //! faults share: that no output calls them healthy, when their finding may end, and when it must not.
 
 mod agreement;
+mod detached;
 mod divergence;
 mod incidents;
 mod layout;
+mod loading;
 mod loss;
 mod namesakes;
 mod plans;
@@ -14,6 +16,7 @@ mod servers;
 mod settings;
 mod simulator;
 mod stores;
+mod verification;
 mod zero_copy;
 
 use crate::base::failure::Cause;

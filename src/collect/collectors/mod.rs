@@ -5,6 +5,7 @@ pub mod counters;
 pub mod databases;
 pub mod ddl;
 pub mod discovery;
+pub mod loading;
 pub mod members;
 pub mod mutations;
 pub mod origins;

@@ -1,5 +1,6 @@
 //! `/metrics`. It is rendered once for each evaluation, one family at a time, straight into gzip.
 
+mod absent_rows;
 mod daemon;
 mod exposition;
 mod replicas;
@@ -7,6 +8,7 @@ mod servers;
 mod stores;
 #[cfg(test)]
 mod tests;
+mod verification;
 mod zero_copy;
 
 use std::io::Read;
@@ -72,8 +74,10 @@ impl Rendered {
 fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
     daemon::write(out, facts);
     servers::write(out);
+    absent_rows::write(out);
     stores::write(out);
     zero_copy::write(out);
+    verification::write(out);
     replicas::write(out);
 }
 

@@ -48,7 +48,7 @@ const PER_REPLICA: [(&str, &str, Value); 11] = [
         Some(replica.read(|all| &all.mutations)??.count as f64)
     }),
     ("broken_parts", "Parts detached as broken, if any (system.detached_parts).", |_, replica| {
-        Some(replica.read(|all| &all.broken_parts)??.parts as f64)
+        Some(replica.read(|all| &all.broken_parts)?.filter(|broken| broken.parts > 0)?.parts as f64)
     }),
 ];
 

@@ -85,7 +85,7 @@ fn many_faults(world: &mut World) {
     world.r1.enqueue("GET_PART", 2000, "Code: 234. No active replica has part all_1_1_0", "");
     (world.r1.state.inserts_in_queue, world.r1.state.absolute_delay) = (1, 2000);
     world.r1.mutation = Some(Unfinished { count: 2, ..Unfinished::default() });
-    world.r1.broken = Some(Broken { parts: 3, newest_seconds: 60 });
+    world.r1.broken = Some(Broken { parts: 3, newest_seconds: 60, ..Broken::default() });
     world.r1.raise("NOT_A_LEADER", "This replica is not a leader");
     world.r1.request_store("read", 1, 0);
     world.members[2] = None;

@@ -21,7 +21,7 @@ clusters:
 ";
 /// What a daemon loses that is cut off from the cluster, besides the servers and members themselves.
 const THROUGH_THE_CLUSTER: [&str; 6] = ["znodes", "locks", "ddl", "databases", "origins", "object_sample"];
-const OF_SERVERS: [&str; 9] = [
+const OF_SERVERS: [&str; 10] = [
     "server",
     "replicas",
     "counters",
@@ -31,6 +31,7 @@ const OF_SERVERS: [&str; 9] = [
     "settings",
     "mutations",
     "broken_parts",
+    "loading",
 ];
 
 /// The latest push of an alert wins.

@@ -101,8 +101,18 @@ pub const FAULTS: &[Fault] = &[
     stays("ClickHouseZeroCopyMissingLocks", 0, "locks", |world, _| {
         world.locks.missing = vec![world.r2.shared_part()];
     }),
+    stays("ClickHouseReplicasDiverged", 0, "verification", |world, _| {
+        world.make_r2_differ(FaultCause::MissingBlocks);
+    }),
     stays("ClickHouseObjectsMissing", 0, "object_sample", |world, _| {
         world.stores.values_mut().for_each(|store| store.missing = vec![Store::missing_part()]);
+    }),
+    stays("ClickHouseRowsDetached", 0, "broken_parts", |world, stage| {
+        let written_unix = stage.unix_seconds - i64::from(stage.age);
+        world.on_both(|host| host.set_aside(&["ignored_0_5_5_0"], written_unix, true));
+    }),
+    stays("ClickHouseTableNotLoaded", 0, "loading", |world, _| {
+        world.r2.fail_to_load("t", "Code: 231. Suspiciously many (6 parts, 0.00 B in total) broken parts");
     }),
     in_the_queue("ClickHouseReplicaLagging", 5 * MINUTE, |world, stage| {
         // The age of an entry is left out, since past its threshold that is a second fault.

@@ -34,11 +34,21 @@ pub struct Activity {
 }
 
 pub const WORKLOADS: &[Activity] = &[
+    // What a dropped partition leaves in detached/.
+    Activity {
+        lasts: 5 * MINUTE..HOUR,
+        show: |world, stage| {
+            world.on_both(|host| host.set_aside(&["ignored_0_0_2_1"], stage.unix_seconds, false));
+        },
+    },
     Activity { lasts: 5 * MINUTE..2 * HOUR, show: long_merge },
     Activity { lasts: 5 * MINUTE..2 * HOUR, show: long_mutation },
     Activity {
         lasts: 5 * MINUTE..HOUR,
-        show: |world, stage| catch_up(&mut world.r2, stage.age, stage.left()),
+        show: |world, stage| {
+            catch_up(&mut world.r2, stage.age, stage.left());
+            world.is_too_far_behind_to_compare = true;
+        },
     },
     Activity { lasts: TICK..2 * MINUTE, show: alter_on_cluster },
     Activity { lasts: 15 * MINUTE..HOUR, show: scratch_table },

@@ -10,7 +10,8 @@ use crate::base::text::literals;
 use crate::model::server::Schema;
 
 /// Each system table that replwatch reads, and what a server that is too old to have it cannot show.
-pub const SYSTEM_TABLES: [(&str, Option<&str>); 28] = [
+pub const SYSTEM_TABLES: [(&str, Option<&str>); 29] = [
+    ("asynchronous_loader", None),
     ("clusters", None),
     ("columns", None),
     ("databases", None),

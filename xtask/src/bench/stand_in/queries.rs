@@ -38,6 +38,7 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         }
         // On a healthy cluster, these replies are the same at any size.
         ""
+        | "asynchronous_loader"
         | "columns"
         | "databases"
         | "detached_parts"
