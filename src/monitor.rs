@@ -7,7 +7,8 @@ use crate::alerts::{Engine, Transition};
 use crate::base::clock::{Moment, Now};
 use crate::base::limits;
 use crate::cluster_report::{ClusterReport, MonitorState};
-use crate::config::Config;
+use crate::config::{Config, DEFAULT_ENSEMBLE};
+use crate::diagnosis::condition::Kind;
 use crate::diagnosis::diagnose;
 use crate::model::lead::Lead;
 use crate::model::setup::Setup;
@@ -44,6 +45,10 @@ impl Monitor {
     pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
         let rulebook = Rulebook::new(&self.state.setup.cluster.name, &self.state.config.alerts.rules);
         let hold = rulebook.hold(finding.rule.kind, finding.table_name());
+        if let (Kind::Diverged, Some(path)) = (finding.rule.kind, finding.labels.get("zookeeper_path")) {
+            let ensemble = finding.ensemble.as_deref().unwrap_or(DEFAULT_ENSEMBLE);
+            Arc::make_mut(&mut self.state.history).comparison_waits.outdate((ensemble, path));
+        }
         self.engine.adopt(Finding { hold, ..finding }, starts_at_unix_millis);
     }
 

@@ -103,6 +103,26 @@ Examples:
         #[command(flatten)]
         output: Output,
     },
+    /// Compare the replicas' data
+    #[command(after_help = "Exits 2 if replicas differ, else 3 if that cannot be told, else 0.
+
+Examples:
+  replwatch verify
+  replwatch verify 'shop.*' --format json
+  replwatch verify shop.orders --rows")]
+    Verify {
+        /// A table, or a pattern such as 'shop.*' [default: every table]
+        #[arg(value_name = "PATTERN", value_parser = super::table_pattern::parse)]
+        pattern: Option<super::table_pattern::Selection>,
+        /// Also read and hash every row, which finds damage on disk. Needs SELECT on the tables
+        #[arg(long)]
+        rows: bool,
+        /// Only this cluster
+        #[arg(long, value_name = "NAME")]
+        cluster: Option<String>,
+        #[command(flatten)]
+        output: Output,
+    },
     /// List every zero-copy lock that no active part explains, with its verdict
     #[command(after_help = "Exits 3 if something could not be seen, else 1 if a lock is stale.
 

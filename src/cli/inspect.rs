@@ -29,7 +29,7 @@ use crate::{doctor, outputs};
 /// Long enough for a counter that rises to show it.
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(1500);
 
-fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+pub(super) fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
     super::print(&match format {
         Format::Text => text(),
         Format::Json => serde_json::to_string_pretty(value)? + "\n",
@@ -37,7 +37,7 @@ fn emit(format: Format, value: &impl Serialize, text: impl FnOnce() -> String) -
 }
 
 /// The named cluster, or all of them.
-fn watches(config: &Config, only: Option<&str>, deep: bool) -> Result<Vec<Watch>> {
+pub(super) fn watches(config: &Config, only: Option<&str>, deep: bool) -> Result<Vec<Watch>> {
     // It draws only on a terminal.
     let progress =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {bar:20} {wide_msg}")?);
@@ -62,20 +62,20 @@ fn cluster_names(config: &Config) -> String {
 }
 
 /// A cluster that has been sampled, and whose monitor has yet to take the last sample.
-struct Sampled {
+pub(super) struct Sampled {
     monitor: Monitor,
-    snapshot: Snapshot,
+    pub(super) snapshot: Snapshot,
     cut_short: bool,
 }
 
 impl Sampled {
-    fn report(&mut self) -> ClusterReport<'_> {
+    pub(super) fn report(&mut self) -> ClusterReport<'_> {
         self.monitor.step(&self.snapshot, Now::read()).0
     }
 }
 
 /// Samples every cluster at once. Two samples tell rising from flat.
-async fn sample(
+pub(super) async fn sample(
     config: &Arc<Config>,
     watches: &[Watch],
     wanted: impl Fn(CollectorId) -> bool,

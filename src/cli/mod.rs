@@ -3,6 +3,8 @@
 mod arguments;
 mod inspect;
 mod table_name;
+mod table_pattern;
+mod verify;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
@@ -86,6 +88,10 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
         }
         Command::Explain { table, cluster, shard, output } => {
             inspect::explain(source.load()?.into(), cluster.as_deref(), &table, shard, output.format).await?;
+        }
+        Command::Verify { pattern, rows, cluster, output } => {
+            let config = source.load()?.into();
+            return verify::verify(config, cluster.as_deref(), pattern, rows, output.format).await;
         }
         Command::Locks { table, cluster, output } => {
             return inspect::locks(source.load()?.into(), cluster.as_deref(), table.as_ref(), output.format)

@@ -3,10 +3,12 @@
 mod collector;
 mod collectors;
 pub mod evidence;
+pub mod inner_table;
 pub mod job;
 mod locks;
 mod objects;
 pub mod registry;
+pub mod row_hashes;
 pub mod sample;
 pub mod scheduler;
 mod timetable;

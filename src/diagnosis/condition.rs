@@ -132,6 +132,9 @@ fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -
         UnknownReason::MayBeDropped => {
             format!("No replica of {subject} is active. It may have been renamed and dropped.")
         }
+        UnknownReason::JustRestarted if kind == Kind::DatabaseReplica => {
+            format!("{subject} has an old statement to carry out, but its server has only just started.")
+        }
         UnknownReason::JustRestarted => {
             "An ON CLUSTER task is old, but a server that has just started may still be working it off."
                 .to_owned()
@@ -146,6 +149,12 @@ fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -
             format!("Nothing that can be read rules this out for {subject}: {question}.")
         }
         UnknownReason::NotScanned => format!("The latest scan could not cover {subject}."),
+        UnknownReason::NotCompared => {
+            format!("The replicas of {subject} have yet to be compared. `replwatch verify` does it now.")
+        }
+        UnknownReason::ComparisonOverdue => {
+            format!("The comparison of the replicas of {subject} is long overdue. `replwatch verify` says why.")
+        }
         UnknownReason::LockInDoubt => {
             format!("{subject} holds a zero-copy lock that no part explains yet. `replwatch locks` says why.")
         }

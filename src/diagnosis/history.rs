@@ -5,7 +5,9 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use super::comparison_waits::ComparisonWaits;
 use super::trend::Trend;
+use super::znode_census::{ZnodeCensus, has_no_znodes};
 use crate::base::clock::Moment;
 use crate::base::hash::hash;
 use crate::model::replica::{EntryGroup, ReplicaStatus};
@@ -19,6 +21,8 @@ pub enum Key<'a> {
     OldestEntry(TableKey<'a>, &'a str),
     OldEntries(TableKey<'a>, &'a str),
     OldInserts(TableKey<'a>, &'a str),
+    /// Of an inactive replica.
+    EntriesBehind(TableKey<'a>, &'a str),
     /// Also the part that is being made.
     WorkBytes(TableKey<'a>, &'a str, &'a str),
     MutationPartsLeft(TableKey<'a>, &'a str),
@@ -47,8 +51,11 @@ pub struct History {
     read_only_for: HashMap<u64, Duration>,
     /// For each replica with an old structure: where the log ended when that was first seen.
     log_end_at_mismatch: HashMap<u64, u64>,
+    /// The ensembles that were seen wiped, and whose tables are not restored yet.
+    wiped: Vec<String>,
     /// When each collector and target that has not reported yet was first expected.
     waiting_since: HashMap<u64, Moment>,
+    pub comparison_waits: ComparisonWaits,
     now: Moment,
     interval: Duration,
 }
@@ -76,6 +83,10 @@ impl History {
         self.log_end_at_mismatch.get(&hash((table.key(), replica.name))).copied()
     }
 
+    pub fn was_wiped(&self, ensemble: &str) -> bool {
+        self.wiped.iter().any(|wiped| wiped == ensemble)
+    }
+
     /// How long its first poll has been awaited.
     pub fn waiting_for(&self, collector: &str, target: &str) -> Duration {
         self.waiting_since
@@ -98,12 +109,15 @@ impl History {
                 let run = info.map(|info| info.started_unix).or(self.writable_in_run.get(&key).copied());
                 writable_in_run.extend(run.map(|run| (key, run)));
                 self.fold_replica(view, table, replica);
+                self.fold_headroom(table, replica);
             }
         }
         self.writable_in_run = writable_in_run;
         view.servers.iter().for_each(|&server| self.fold_counters(view, server));
         self.fold_broken_parts(view);
         self.fold_locks(view);
+        self.fold_wipes(view);
+        self.comparison_waits.fold(view);
         // A trend outlasts a failed poll or two, and no more.
         let (now, patience) = (self.now, self.interval * 4);
         self.trends.retain(|_, trend| now.since(trend.seen_at) <= patience);
@@ -178,6 +192,26 @@ impl History {
         if let Some(Some(mutation)) = replica.read(|snapshot| &snapshot.mutations) {
             let at = snapshot.mutations.read_at(server);
             self.track(Key::MutationPartsLeft(shard, name), at, mutation.parts_left as f64);
+        }
+    }
+
+    /// A dead server leaves every table a little behind, which is not worth a trend for each.
+    fn fold_headroom(&mut self, table: &Table<'_>, replica: &Replica<'_>) {
+        let headroom = table.headroom(replica).filter(|headroom| (0.1..1.0).contains(&headroom.used()));
+        if let Some(headroom) = headroom {
+            let at = table.znodes.map(|znodes| znodes.read_at);
+            self.track(Key::EntriesBehind(table.key(), replica.name), at, headroom.behind as f64);
+        }
+    }
+
+    fn fold_wipes(&mut self, view: &View<'_>) {
+        self.wiped.retain(|ensemble| ZnodeCensus::of(view, ensemble).is_wiped(true) != Some(false));
+        let bare = view.tables.iter().filter(|table| has_no_znodes(table) == Some(true));
+        let ensembles: std::collections::BTreeSet<&str> = bare.map(|table| table.ensemble).collect();
+        for ensemble in ensembles {
+            if !self.was_wiped(ensemble) && ZnodeCensus::of(view, ensemble).is_wiped(false) == Some(true) {
+                self.wiped.push(ensemble.to_owned());
+            }
         }
     }
 

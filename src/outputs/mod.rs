@@ -11,6 +11,7 @@ pub mod report;
 pub mod rule_file;
 pub mod state;
 pub mod store_probe;
+pub mod verification;
 
 use crate::base::text::printable;
 

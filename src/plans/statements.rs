@@ -11,7 +11,7 @@ use crate::model::cause::{FaultCause, ServerError, UnknownReason};
 use crate::rules::finding::Finding;
 
 pub const HEALTHY: &str = "The table is healthy: every replica takes writes and has caught up, none is lost, and \
-                           nothing is stuck. The replicas' rows were not compared.";
+                           nothing is stuck. The replicas' parts agree; their rows were not read.";
 
 /// Why the shard is not healthy: faults, then minor conditions, then what is unknown.
 pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
