@@ -93,6 +93,7 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     ),
     (Kind::KeeperDegraded, Link::Member, &[BLIND]),
     (Kind::NodeUnreachable, Link::Server, &[BLIND, INACTIVE, DATABASE]),
+    (Kind::NodeUnreachable, Link::Server, &[(Kind::SendsStuck, &[FaultCause::Failing])]),
     (Kind::NodeUnreachable, Link::Cluster, &[DDL]),
     (
         Kind::TableNotLoaded,
@@ -136,6 +137,12 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
         &[(ERRORS, &[REFUSED_WRITE, Error(ServerError::TooManyUnexpectedDataParts)])],
     ),
     (Kind::Diverged, Link::Table, &[(Kind::QueueStuck, &[FaultCause::ChecksumMismatch])]),
+    (Kind::LogPinned, Link::Table, &[(Kind::TooManyZnodes, &[FaultCause::Log])]),
+    (
+        Kind::NoLeader,
+        Link::Table,
+        &[(Kind::TooManyZnodes, &[FaultCause::Log, FaultCause::Blocks, FaultCause::AsyncBlocks])],
+    ),
     (Kind::NoLeader, Link::Cluster, &[(ERRORS, &[Error(ServerError::NotALeader)])]),
 ];
 

@@ -79,6 +79,8 @@ pub struct Fact {
     pub cause: Option<FaultCause>,
     /// Whole sentences, on one line.
     pub statement: String,
+    /// A dead server that it waits for, other than its subject's own.
+    pub awaits: Option<Box<str>>,
 }
 
 impl Kind {

@@ -190,9 +190,12 @@ fn database_replica(context: &Context<'_>, replica: &DatabaseReplica) -> Outcome
             FaultCause::NearlyLost,
             format!("Replica {subject} is {behind} DDL entries behind, and only {kept} are kept."),
         )
-    } else if !replica.active {
-        fault(FaultCause::Inactive, format!("Replica {subject} is inactive."))
     } else {
-        RIGHT
+        match super::database_log::stuck(context, replica) {
+            Ok(None) | Err(_) if !replica.active => {
+                fault(FaultCause::Inactive, format!("Replica {subject} is inactive."))
+            }
+            outcome => outcome,
+        }
     }
 }

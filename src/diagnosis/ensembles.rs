@@ -1,15 +1,13 @@
 //! ZooKeeper and ClickHouse Keeper ensembles, and the servers' sessions with them.
 
 use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
+use super::strain;
 use crate::base::failure::Cause;
-use crate::base::parse::four_letter::{Answer, Stats};
+use crate::base::parse::four_letter::Answer;
 use crate::base::text::count;
 use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::reading::Reading;
 use crate::model::view::{Server, View};
-
-const SLOW_MILLIS: f64 = 500.0;
-const MANY_OUTSTANDING: f64 = 500.0;
 
 fn members<'a>(view: &View<'a>, ensemble: &str) -> Vec<(&'a str, Option<&'a Reading<Answer>>)> {
     let own = view.setup.members().filter(|(name, _)| *name == ensemble);
@@ -31,7 +29,7 @@ pub fn unavailable(context: &Context<'_>, ensemble: &str) -> Outcome {
         );
     }
     if sessions.contains(&true) {
-        return RIGHT;
+        return super::wipe::wiped(context, ensemble);
     }
     let unasked = || servers.iter().filter(|server| server.read(|snapshot| &snapshot.sessions).is_none());
     if sessions.is_empty() && unasked().next().is_none() {
@@ -75,7 +73,7 @@ pub fn degraded(context: &Context<'_>, ensemble: &str) -> Outcome {
         Some(Answer::Serving(stats)) => Some((*member, stats)),
         _ => None,
     });
-    strained(&serving.collect::<Vec<_>>())
+    strain::examine(context, ensemble, &serving.collect::<Vec<_>>())
 }
 
 fn members_down(ensemble: &str, down: &[&str], total: usize) -> String {
@@ -91,24 +89,6 @@ fn members_down(ensemble: &str, down: &[&str], total: usize) -> String {
         "{members} {} of ensemble {ensemble} {are} down. {up} of {total} {up_are} up, {outlook}.",
         down.join(", ")
     )
-}
-
-fn strained(serving: &[(&str, &Stats)]) -> Outcome {
-    let followers = serving.iter().filter(|(_, stats)| stats.role == "follower").count() as f64;
-    for (member, stats) in serving {
-        if let Some(synced) = stats.synced_followers.filter(|&synced| synced < followers) {
-            let statement = format!("Only {synced} of {followers} followers are synced with {member}.");
-            return fault(FaultCause::FollowersNotSynced, statement);
-        }
-        let latency = stats.avg_latency_millis.unwrap_or(0.0);
-        let outstanding = stats.outstanding_requests.unwrap_or(0.0);
-        if latency > SLOW_MILLIS || outstanding > MANY_OUTSTANDING {
-            let statement =
-                format!("{member} is slow: {latency:.0} ms on average, and {outstanding} requests wait.");
-            return fault(FaultCause::Slow, statement);
-        }
-    }
-    RIGHT
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::trend::Trend;
 use super::znode_census::{ZnodeCensus, has_no_znodes};
 use crate::base::clock::Moment;
 use crate::base::hash::hash;
+use crate::base::parse::four_letter::{Answer, Timing};
 use crate::model::replica::{EntryGroup, ReplicaStatus};
 use crate::model::view::{Replica, Server, Table, TableKey, View};
 
@@ -34,8 +35,21 @@ pub enum Key<'a> {
     StoreFailures(&'a str, &'a str),
     StoreThrottled(&'a str, &'a str),
     StoreLookups(&'a str, &'a str),
+    /// A server or a member, and what it times.
+    TimeSpent(&'a str, Timed),
+    TimesDone(&'a str, Timed),
+    /// Server, database and table, and the queue's destination.
+    WaitingSends((&'a str, &'a str, &'a str), &'a str),
     /// Path and `czxid`.
     ExclusiveLock(&'a str, i64),
+}
+
+#[derive(Clone, Copy, Hash)]
+pub enum Timed {
+    /// Of a server, for its ensembles.
+    Waits,
+    Requests,
+    Fsyncs,
 }
 
 #[derive(Clone, Default)]
@@ -115,6 +129,8 @@ impl History {
         self.writable_in_run = writable_in_run;
         view.servers.iter().for_each(|&server| self.fold_counters(view, server));
         self.fold_broken_parts(view);
+        self.fold_timings(view);
+        self.fold_sends(view);
         self.fold_locks(view);
         self.fold_wipes(view);
         self.comparison_waits.fold(view);
@@ -249,6 +265,35 @@ impl History {
             self.track_counter(Key::StoreFailures(name, operation), at, requests.failed);
             self.track_counter(Key::StoreThrottled(name, operation), at, requests.throttled);
             self.track_counter(Key::StoreLookups(name, operation), at, requests.lookups);
+        }
+    }
+
+    fn fold_timings(&mut self, view: &View<'_>) {
+        let mut track = |who: &str, what: Timed, at: Moment, timing: Timing| {
+            if timing.count > 0 {
+                self.track_counter(Key::TimeSpent(who, what), Some(at), timing.millis);
+                self.track_counter(Key::TimesDone(who, what), Some(at), timing.count);
+            }
+        };
+        for (server, at, counters) in view.snapshot.counters.each_current() {
+            track(server, Timed::Waits, at, counters.keeper);
+        }
+        for (member, at, answer) in view.snapshot.members.each_current() {
+            if let Answer::Serving(stats) = answer {
+                track(member, Timed::Requests, at, stats.vitals.requests);
+                track(member, Timed::Fsyncs, at, stats.vitals.fsyncs);
+            }
+        }
+    }
+
+    fn fold_sends(&mut self, view: &View<'_>) {
+        for (server, at, sends) in view.snapshot.sends.each_current() {
+            for (database, table, queues) in sends.each() {
+                for queue in queues.iter().filter(|queue| !queue.error.is_empty()) {
+                    let key = Key::WaitingSends((server, database, table), &queue.destination);
+                    self.track(key, Some(at), queue.files as f64);
+                }
+            }
         }
     }
 

@@ -8,6 +8,7 @@ mod comparison_waits;
 pub mod condition;
 mod database_log;
 mod detached;
+mod directories;
 mod divergence;
 mod ensembles;
 mod examiner;
@@ -19,8 +20,10 @@ mod namesakes;
 pub mod protection;
 mod queues;
 mod replicas;
+mod sends;
 mod servers;
 mod stores;
+mod strain;
 pub mod subject;
 pub mod trend;
 pub mod verification;
@@ -63,12 +66,13 @@ const OF_SERVERS: [(Kind, ServerCheck); 4] = [
     (Kind::StoreErrors, servers::store_errors),
 ];
 
-const OF_TABLES: [(Kind, TableCheck); 5] = [
+const OF_TABLES: [(Kind, TableCheck); 6] = [
     (Kind::AllLost, loss::all_lost),
     (Kind::NoActiveReplica, replicas::none_active),
     (Kind::LastGood, loss::last_good),
     (Kind::NoLeader, replicas::no_leader),
     (Kind::PartsLost, loss::parts_lost),
+    (Kind::TooManyZnodes, directories::too_many_znodes),
 ];
 
 const OF_REPLICAS: [(Kind, ReplicaCheck); 11] = [
@@ -103,6 +107,7 @@ pub fn diagnose<'a>(view: &View<'a>, history: &History, thresholds: &dyn Thresho
     detached::examine(&mut examiner);
     loading::examine(&mut examiner);
     verification::examine(&mut examiner);
+    sends::examine(&mut examiner);
     let stale_locks = zero_copy::examine(&mut examiner);
     stores::examine(&mut examiner);
     let blind_spots = blind_spots::examine(&mut examiner);

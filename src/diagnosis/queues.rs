@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor, not_on_its_server};
 use super::history::Key;
+use super::interserver;
 use super::trend::{Trend, WINDOW};
 use crate::base::text::{count, span};
 use crate::model::cause::{FaultCause, UnknownReason};
@@ -118,12 +119,16 @@ pub fn stuck(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>) ->
     let is_held_up =
         |group: &EntryGroup| group.is_held_up() || (group.oldest_seconds > lately.as_secs() && is_idle());
     let Some(group) = old.or_else(|| worst(&is_held_up)) else { return RIGHT };
-    let (subject, cause, kind) = (context.subject, group.cause(), &group.kind);
+    let (subject, kind) = (context.subject, &group.kind);
+    let (cause, detail) = match interserver::obstacle(table, replica, group) {
+        Some((cause, sentence)) => (cause, format!(" {sentence}")),
+        None => (group.cause(), String::new()),
+    };
     let age = span(Duration::from_secs(group.oldest_seconds));
     if old.is_some() && !is_progressing(context, table, replica, group)? {
-        fault(cause, format!("{subject} has been stuck on {kind} for {age} ({}).", cause.words()))
+        fault(cause, format!("{subject} has been stuck on {kind} for {age} ({}).{detail}", cause.words()))
     } else if is_held_up(group) {
-        minor(cause, format!("{subject} has been held up on {kind} for {age} ({}).", cause.words()))
+        minor(cause, format!("{subject} has been held up on {kind} for {age} ({}).{detail}", cause.words()))
     } else {
         minor(None, format!("{subject} has had a {kind} in its queue for {age}, while work goes on."))
     }

@@ -2,7 +2,7 @@
 
 use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
 use super::loss::all_are_lost;
-use crate::base::parse::error_text::{code, code_of};
+use crate::base::parse::error_text::{code, code_of, gist};
 use crate::model::cause::{FaultCause, ServerError, UnknownReason};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::{Replica, Server, Table};
@@ -28,6 +28,18 @@ pub fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>
         (FaultCause::MetadataMissing, "ZooKeeper has no metadata for it")
     } else if all_are_lost(table) == Some(true) {
         (FaultCause::AllReplicasLost, "all replicas are lost")
+    } else if let Some(rival) = replica.rival.filter(|_| ensembles_are_compared(context)) {
+        let (subject, here, there) = (context.subject, server.name(), &rival.name);
+        return fault(
+            FaultCause::DuplicateName,
+            format!("{subject} is read-only on {here}, because {there} uses the same replica name and path."),
+        );
+    } else if state.queue_exception.contains(" intersects ") {
+        let (subject, error) = (context.subject, gist(&state.queue_exception));
+        return fault(
+            FaultCause::IntersectingParts,
+            format!("{subject} is read-only, because its znodes name parts that overlap ({error})."),
+        );
     } else if has_unexpected_parts(server, replica) {
         (FaultCause::UnexpectedParts, "its disk has parts that its znodes do not list (code 231)")
     } else if is_young && !context.history.has_started(table, replica) {
@@ -42,6 +54,11 @@ pub fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>
         );
     };
     fault(cause, format!("{} is read-only, because {why}.", context.subject))
+}
+
+/// Until then, namesakes in different ensembles look like one replica on two servers.
+fn ensembles_are_compared(context: &Context<'_>) -> bool {
+    context.view.snapshot.origins.only().is_some_and(|reading| reading.remembered().is_some())
 }
 
 fn has_unexpected_parts(server: Server<'_>, replica: &Replica<'_>) -> bool {

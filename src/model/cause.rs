@@ -29,6 +29,9 @@ pub enum FaultCause {
     FollowersNotSynced,
     Wiped,
     Slow,
+    SlowFsync,
+    FewDescriptors,
+    DigestMismatch,
     // Replicas that are read-only or away.
     SessionExpired,
     MetadataMissing,
@@ -72,6 +75,15 @@ pub enum FaultCause {
     Clone,
     // Tables that failed to load.
     BrokenParts,
+    // The queues of Distributed tables. They also have `Failing`.
+    Stopped,
+    BrokenFiles,
+    // A table's directories in its ensemble, by their names there.
+    BlockNumbers,
+    Blocks,
+    AsyncBlocks,
+    Mutations,
+    Log,
     // Zero-copy locks.
     PartGone,
     ReplicaGone,

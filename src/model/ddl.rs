@@ -29,4 +29,13 @@ pub struct DatabaseReplica {
     pub active: bool,
     pub entries_behind: u64,
     pub logs_to_keep: Option<u64>,
+    pub next_statement: Option<NextStatement>,
+}
+
+/// The first statement that a replica has yet to carry out. Its text is left out: it may hold a password.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NextStatement {
+    pub znode: String,
+    /// When it was written, or when the replica finished the one before, if that was later.
+    pub due_since_unix_millis: i64,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::cause::FaultCause;
 use super::replica::ReplicaStatus;
 use crate::base::clock::Moment;
 use crate::base::failure::{Cause, Failure};
@@ -37,6 +38,37 @@ pub struct Swept {
     pub lost_parts_changed_unix_millis: i64,
     pub metadata_version: Option<u64>,
     pub log_entries: u64,
+    pub children: Directories,
+    /// How many sweeps may yet keep `children` as it is.
+    pub sweeps_until_count: u8,
+}
+
+impl Swept {
+    /// Each directory that can grow, and how many children it has.
+    pub fn directories(&self) -> impl Iterator<Item = (FaultCause, u64)> {
+        self.children.each().into_iter().chain([(FaultCause::Log, self.log_entries)])
+    }
+}
+
+/// A number of children for each of a table's directories that can grow, the log aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Directories {
+    pub block_numbers: u32,
+    pub blocks: u32,
+    pub async_blocks: u32,
+    pub mutations: u32,
+}
+
+impl Directories {
+    /// Each cause is named as its directory is.
+    pub fn each(self) -> [(FaultCause, u64); 4] {
+        [
+            (FaultCause::BlockNumbers, self.block_numbers.into()),
+            (FaultCause::Blocks, self.blocks.into()),
+            (FaultCause::AsyncBlocks, self.async_blocks.into()),
+            (FaultCause::Mutations, self.mutations.into()),
+        ]
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -50,6 +82,8 @@ pub struct TableZnodes {
     /// The registered replicas, and those that a server has though they are not.
     pub replicas: Vec<ReplicaZnodes>,
     pub swept: Swept,
+    /// By replica, the `host:port` at which it offers its parts. Read only while fetches do not get through.
+    pub announced: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

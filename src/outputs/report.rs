@@ -101,16 +101,28 @@ impl Report {
         Self::new(findings, overview)
     }
 
+    /// The findings, less each replica's lack of znodes where a wipe already says so.
+    fn distinct_findings(&self) -> Vec<&Finding> {
+        let all = || self.findings.iter().map(|entry| &entry.finding);
+        let wipes: Vec<&Finding> = all().filter(|finding| finding.is_wipe()).collect();
+        let repeats = |finding: &Finding, wipe: &Finding| {
+            finding.cause == Some(FaultCause::MetadataMissing)
+                && finding.ensemble == wipe.ensemble
+                && finding.labels.get(CLUSTER) == wipe.labels.get(CLUSTER)
+        };
+        all().filter(|finding| !wipes.iter().any(|wipe| repeats(finding, wipe))).collect()
+    }
+
     pub fn text(&self) -> String {
+        let distinct = self.distinct_findings();
         let Overview { unknown, notes, watched } = &self.overview;
-        let (findings, servers) = (count(self.findings.len(), "finding"), count(watched.servers, "server"));
+        let (findings, servers) = (count(distinct.len(), "finding"), count(watched.servers, "server"));
         let mut out = format!(
             "{}: {findings} on {servers} and {}\n",
             self.status,
             count(watched.tables, "replicated table")
         );
-        let findings: Vec<&Finding> = self.findings.iter().map(|entry| &entry.finding).collect();
-        for group in findings.chunk_by(|a, b| (a.rule, a.severity) == (b.rule, b.severity)) {
+        for group in distinct.chunk_by(|a, b| (a.rule, a.severity) == (b.rule, b.severity)) {
             let title = format!("{} {}", group[0].severity.as_str().to_uppercase(), group[0].rule.name);
             let line = |finding: &&Finding| {
                 format!("[{}] {}", finding.labels.get(CLUSTER).unwrap_or_default(), finding.summary)

@@ -23,8 +23,10 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
         let mut causes = BTreeSet::new();
         for group in replica.entry_groups().iter().filter(is_at_fault).filter(|group| !is_explained(group)) {
             describe(plan, replica, group);
-            if causes.insert(group.cause()) {
-                remedy(plan, replica, group);
+            let confirmed = group.interserver_cause().filter(|cause| Some(*cause) == condition.cause());
+            let cause = confirmed.unwrap_or_else(|| group.cause());
+            if causes.insert(cause) {
+                remedy(plan, replica, cause);
             }
         }
     }
@@ -135,9 +137,9 @@ fn describe(plan: &mut Plan, replica: &Replica<'_>, group: &EntryGroup) {
     ));
 }
 
-fn remedy(plan: &mut Plan, replica: &Replica<'_>, group: &EntryGroup) {
+fn remedy(plan: &mut Plan, replica: &Replica<'_>, cause: FaultCause) {
     let name = replica.name;
-    let advice = match group.cause() {
+    let advice = match cause {
         FaultCause::NoReplicaHasPart => {
             "start the replica that has the part. If that one is gone for good, dropping it makes ClickHouse put an empty \
              part in its place, and the rows are lost"
@@ -152,6 +154,15 @@ fn remedy(plan: &mut Plan, replica: &Replica<'_>, group: &EntryGroup) {
         FaultCause::ChecksumMismatch => {
             "its result differs from another replica's, so it fetches that one. If that goes on, bring the servers to one \
              version and the same compression settings"
+        }
+        FaultCause::InterserverUnreachable => {
+            "try the address that the peer announces, with curl. If it is wrong, correct interserver_http_host or \
+             interserver_http_port on that peer, and restart the peer. If it is right, repair DNS, the firewall or the \
+             peer's listen_host. The entries retry by themselves"
+        }
+        FaultCause::InterserverDenied => {
+            "compare interserver_http_credentials with the peer's, and correct the server that differs from the rest. \
+             The entries retry by themselves"
         }
         FaultCause::DiskFull => {
             "free or add disk space, starting with old backups in shadow/. Never delete a part's directory"

@@ -3,7 +3,7 @@
 use super::builder::{Plan, drop_replica_sql, of_table, table};
 use super::case::Case;
 use super::source::Rejoin;
-use super::{obstacles, rescue, stakes};
+use super::{causes, obstacles, rescue, stakes};
 use crate::diagnosis::condition::Kind;
 use crate::model::cause::FaultCause;
 use crate::model::replica::ReplicaStatus;
@@ -19,6 +19,8 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
             _ if replica.state.is_none() || case.is_lost(replica) == Some(true) => {}
             Some(FaultCause::MetadataMissing) => unregistered.push(replica),
             Some(FaultCause::UnexpectedParts) => unexpected_parts(case, plan, replica),
+            Some(FaultCause::DuplicateName) => causes::duplicate_name(plan, replica),
+            Some(FaultCause::IntersectingParts) => causes::intersecting_parts(case, plan, replica),
             Some(FaultCause::SessionExpired) => {
                 plan.advise(format!(
                     "Check the ensemble's quorum, and the route to it from {name}. The replica reconnects by itself."

@@ -82,7 +82,8 @@ rule! {
 
 rule! {
     /// **Meaning.** A replica of a Replicated database is inactive, has lost its znodes, or is nearly
-    /// `logs_to_keep` entries behind the database's DDL log.
+    /// `logs_to_keep` entries behind the database's DDL log. With `ddl_stuck`, it runs, but has not got past
+    /// one statement for longer than the threshold.
     ///
     /// **Impact.** It misses schema changes, and DDL statements wait for it. Past that limit it must recover
     /// from the metadata in ZooKeeper, and may move tables that differ into a separate database.
@@ -92,9 +93,11 @@ rule! {
     ///
     /// **Fix.** Start the server or restore its session, then run `SYSTEM SYNC DATABASE REPLICA`. If its
     /// znodes are gone, check the ensemble and chroot first. Remove a retired replica with
-    /// `SYSTEM DROP DATABASE REPLICA`.
+    /// `SYSTEM DROP DATABASE REPLICA`. For `ddl_stuck`, the `DDLWorker` lines in the log say what the statement
+    /// lacks on that server, such as a storage policy. Supply it, and the replica retries by itself.
     ///
     /// **Do not.** Never edit `log_ptr`, or drop the database while it holds the only copy of any table.
-    DATABASE_REPLICA_UNHEALTHY = ClickHouseDatabaseReplicaUnhealthy, DatabaseReplica, Warning, minutes(10), None,
+    DATABASE_REPLICA_UNHEALTHY = ClickHouseDatabaseReplicaUnhealthy, DatabaseReplica, Warning, minutes(10),
+        older_than(minutes(10)),
         "Keep its data, and see the runbook."
 }

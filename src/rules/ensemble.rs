@@ -1,10 +1,14 @@
 //! Rules about ZooKeeper and ClickHouse Keeper ensembles.
 
-use super::rule::{minutes, rule};
+use super::rule::{above, minutes, rule};
+
+/// In place of the advice of `UNAVAILABLE`, since a wiped ensemble's members are well.
+pub const AFTER_A_WIPE: &str = "Restore nothing until you have checked the ensemble's address and data directories.";
 
 rule! {
     /// **Meaning.** No reachable server has a working ZooKeeper or Keeper session, or the ensemble's members
-    /// report no quorum.
+    /// report no quorum. With `wiped`, it answers, but has no znodes for any of its tables, of which there are
+    /// at least two. That lasts until at most one is left to restore.
     ///
     /// **Impact.** Replicated tables on this ensemble are read-only: inserts, ALTERs and merges stop. Reads
     /// of local data still work.
@@ -14,17 +18,22 @@ rule! {
     ///
     /// **Fix.** Bring a majority of members back with their data; check their disks, memory and the network
     /// between them. If they have a quorum, repair the servers' route to them. Replicas reconnect by
-    /// themselves.
+    /// themselves. For `wiped`, first check the servers' hosts and chroot, and that the members' data volumes
+    /// are mounted. If the data is gone, follow `replwatch explain DB.TABLE` for each table, and then run
+    /// `SYSTEM RESTORE DATABASE REPLICA` for each Replicated database, on each server.
     ///
-    /// **Do not.** Never start the ensemble with empty data directories, or run `SYSTEM RESTORE REPLICA`.
-    /// Avoid querying `system.zookeeper`: such queries hang and pile up.
+    /// **Do not.** Never start the ensemble with empty data directories, or run `SYSTEM RESTORE REPLICA`
+    /// unless a plan does. Avoid querying `system.zookeeper`: such queries hang and pile up.
     UNAVAILABLE = ClickHouseKeeperUnavailable, KeeperUnavailable, Critical, minutes(1), None,
         "Check its members, and the route to them."
 }
 
 rule! {
-    /// **Meaning.** A member of the ensemble is down or slow, or the leader has followers that are not
-    /// synced.
+    /// **Meaning.** A member of the ensemble is down, or the leader has followers that are not synced. Or
+    /// requests (`slow`) or syncs of a member's log (`slow_fsync`) have taken over 500 ms on average in the
+    /// latest four intervals, over 500 requests wait (`slow`), a member uses nine tenths of its file descriptors
+    /// (`few_descriptors`), or its znodes fail their checksum (`digest_mismatch`). Keeper reports no syncs or
+    /// digests, and its latency is taken from the servers that wait for it.
     ///
     /// **Impact.** The ensemble still works, but one more failure may cost its quorum and make every
     /// replicated table read-only. Latency slows every insert and merge, and can expire sessions.
@@ -33,10 +42,34 @@ rule! {
     /// `replwatch doctor` shows which ones answer.
     ///
     /// **Fix.** Start the missing member and wait for it to sync. For a slow one, check the latency of its
-    /// log disk, its memory and its request rate; many small inserts are a common source of load.
+    /// log disk, its memory and its request rate; many small inserts are a common source of load. For
+    /// `few_descriptors`, raise its limit, and look for a client that leaks connections. For `digest_mismatch`,
+    /// make sure that the other members are well, then stop this one, move its snapshots and logs aside, and
+    /// start it, so that it copies the leader's.
     ///
     /// **Do not.** Never restart another member until this one is back, or send Keeper `rcvr`, which forces a
     /// recovery.
     DEGRADED = ClickHouseKeeperDegraded, KeeperDegraded, Warning, minutes(10), None,
         "Put that right before another member fails."
+}
+
+rule! {
+    /// **Meaning.** One of a table's directories in the ensemble has more children than the threshold, and far
+    /// more than the table's settings keep. The cause is its name: `block_numbers`, `blocks`, `async_blocks`,
+    /// `mutations` or `log`.
+    ///
+    /// **Impact.** ClickHouse lists these directories whole. As they grow, merges, ALTERs and starts slow down
+    /// and the ensemble's memory fills, until a listing times out and the table turns read-only.
+    ///
+    /// **Confirm.** Run `SELECT name, numChildren FROM system.zookeeper WHERE path = 'ZOOKEEPER_PATH'`.
+    ///
+    /// **Fix.** `block_numbers` has a child for every partition that ever existed: run
+    /// `ALTER TABLE ... FORGET PARTITION` for those that are dropped, and partition more coarsely. A leader
+    /// trims the others, so check that the table has one. `mutations` and `log` also wait for every replica:
+    /// bring back or drop one that is away, and check `finished_mutations_to_keep`, for which 0 means all.
+    ///
+    /// **Do not.** Never list the directory itself, or delete its children by hand. Block numbers that start
+    /// again make parts collide.
+    TOO_MANY_ZNODES = ClickHouseTooManyZnodes, TooManyZnodes, Warning, minutes(0), above(20_000.0),
+        "Do not list or delete them by hand; the runbook has the cure for each directory."
 }

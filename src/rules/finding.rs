@@ -32,9 +32,13 @@ impl Finding {
         identity(self.rule.name, self.labels.iter())
     }
 
-    /// Sorts the most severe first.
+    /// Sorts the most severe first, and among those a wipe, which explains the rest.
     pub fn order(&self) -> impl Ord {
-        (Reverse(self.severity), self.rule.name, &self.labels)
+        (Reverse(self.severity), !self.is_wipe(), self.rule.name, &self.labels)
+    }
+
+    pub fn is_wipe(&self) -> bool {
+        self.cause == Some(FaultCause::Wiped)
     }
 
     /// Of the shards with its table's name, whether it is about this one.

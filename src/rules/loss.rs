@@ -10,8 +10,8 @@ rule! {
     /// **Impact.** A lost replica must clone a peer when it returns. Parts that only it holds then go to
     /// `detached/clone_*`.
     ///
-    /// **Confirm.** Watch `clickhouse_replica_log_headroom_entries` for the pace, and run
-    /// `replwatch explain DB.TABLE`.
+    /// **Confirm.** The summary says how long is left, once the log's pace has been seen for an interval.
+    /// Watch `clickhouse_replica_log_headroom_entries`, and run `replwatch explain DB.TABLE`.
     ///
     /// **Fix.** Bring the replica back. To gain time, slow the inserts, or raise
     /// `max_replicated_logs_to_keep` on every replica that can lead: each uses its own value. If the replica

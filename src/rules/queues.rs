@@ -52,7 +52,10 @@ rule! {
     /// **Fix.** For `no_replica_has_part`, bring back the replica that wrote it. For `storage_error`, repair
     /// access to the store. For `zero_copy_error`, run `replwatch check --deep` to find missing objects. For
     /// `checksum_mismatch`, align versions and compression settings. For `disk_full`, add space. For
-    /// `postponed`, read `postpone_reason`; for `other`, `last_exception`.
+    /// `interserver_unreachable`, the peer that the alert names is up, but not at the address that it
+    /// announces: correct its `interserver_http_host`, or DNS or the firewall. For `interserver_denied`, give
+    /// every server the same `interserver_http_credentials`. For `postponed`, read `postpone_reason`; for
+    /// `other`, `last_exception`.
     ///
     /// **Do not.** Never delete the entry's znode, or drop a replica that may hold the part's only copy:
     /// ClickHouse then replaces the part with an empty one.

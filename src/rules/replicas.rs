@@ -13,11 +13,15 @@ rule! {
     /// **Fix.** For `session_expired`, restore the route to ZooKeeper; the replica reconnects. For
     /// `metadata_missing`, check the ensemble and chroot, then follow the plan. For `all_replicas_lost`,
     /// follow the plan too. For `unexpected_parts` (code 231), find out first which rows those parts hold.
+    /// For `duplicate_name`, two servers use one replica name on one path, often after a disk was cloned: stop
+    /// the copy, and rebuild it under a name of its own. For `intersecting_parts`, the znodes name two parts
+    /// that overlap: keep a copy of the data, and see which of them exists.
     ///
     /// **Do not.** Never use `force_restore_data` as a general cure for code 231: it makes the unexpected
     /// parts active on that replica alone, so the replicas disagree. Never run `SYSTEM RESTORE REPLICA`
     /// unless the plan does: it drops parts of equal content, moves lightweight updates to other rows, and is
-    /// reported unsafe on zero-copy tables.
+    /// reported unsafe on zero-copy tables. With `duplicate_name`, never drop the table on either server: they
+    /// share its znodes.
     READ_ONLY = ClickHouseReplicaReadOnly, ReadOnly, Critical, minutes(3), None,
         "{explain}"
 }

@@ -62,7 +62,10 @@ impl<'a> Rulebook<'a> {
         let explain = subject
             .table_name()
             .map(|(database, table)| format!("Run `{}`.", explain_command(database, table)));
-        let advice = rule.advice.replace("{explain}", &explain.unwrap_or_default());
+        let is_wipe = condition.cause() == Some(FaultCause::Wiped);
+        let advice = if is_wipe { super::ensemble::AFTER_A_WIPE } else { rule.advice };
+        let advice = advice.replace("{explain}", &explain.unwrap_or_default());
+        let awaited = condition.fact().and_then(|fact| fact.awaits.as_deref());
         Some(Finding {
             rule,
             severity,
@@ -70,7 +73,7 @@ impl<'a> Rulebook<'a> {
             labels: Labels::new(subject.labels().into_iter().chain([(CLUSTER, self.cluster)])),
             cause: condition.cause(),
             summary: format!("{} {advice}", condition.statement()),
-            server: subject.server().map(str::to_owned),
+            server: awaited.or(subject.server()).map(str::to_owned),
             ensemble: subject.ensemble().map(str::to_owned),
         })
     }

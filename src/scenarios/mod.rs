@@ -2,8 +2,10 @@
 //! faults share: that no output calls them healthy, when their finding may end, and when it must not.
 
 mod agreement;
+mod causes;
 mod detached;
 mod divergence;
+mod ensembles;
 mod incidents;
 mod layout;
 mod loading;
@@ -12,6 +14,7 @@ mod namesakes;
 mod plans;
 mod queues;
 mod replicas;
+mod sends;
 mod servers;
 mod settings;
 mod simulator;

@@ -41,7 +41,7 @@ ClickHouseReplicationLogPinned warning 15m 2
 ClickHouseMetadataMismatch warning 15m
 ClickHouseSplitBrain critical 10m
 ClickHouseDDLStuck warning 0s 30m
-ClickHouseDatabaseReplicaUnhealthy warning 10m";
+ClickHouseDatabaseReplicaUnhealthy warning 10m 10m";
 
 #[test]
 fn the_defaults_are_the_published_ones() {

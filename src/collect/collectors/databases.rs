@@ -12,10 +12,13 @@ use crate::collect::collector::{Collector, PACED};
 use crate::collect::watch::{Connection, Poll};
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::model::collector::CollectorId;
-use crate::model::ddl::DatabaseReplica;
+use crate::model::ddl::{DatabaseReplica, NextStatement};
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::sources::keeper::{Znode, Znodes};
+
+/// How many entries are searched for a replica's next statement.
+const ENTRIES_SEARCHED: usize = 10;
 
 /// A database as its servers define it.
 #[derive(Clone, Default)]
@@ -127,6 +130,37 @@ async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<Dat
             .filter(|&at| at > 0)
             .map_or(0, |at| counter(0).unwrap_or(0).saturating_sub(at)),
         logs_to_keep: counter(1),
+        next_statement: None,
     };
-    Ok(names.into_iter().enumerate().map(replica).collect())
+    let mut replicas: Vec<DatabaseReplica> = names.into_iter().enumerate().map(replica).collect();
+    for (index, replica) in replicas.iter_mut().enumerate() {
+        if replica.entries_behind > 0
+            && let Some(Some(pointer)) = nodes.get(3 + index * 2)
+        {
+            replica.next_statement = next_statement(znodes, path, pointer, replica.entries_behind).await?;
+        }
+    }
+    Ok(replicas)
+}
+
+/// Replicas pass over the empty entries that announce a new peer, and over those that were never committed,
+/// without moving their pointers. The last entry stands in for one that lies beyond the search.
+async fn next_statement(
+    znodes: &Znodes,
+    path: &str,
+    pointer: &Znode,
+    behind: u64,
+) -> Result<Option<NextStatement>, Failure> {
+    let done = pointer.counter().unwrap_or(0);
+    let entries = (1..behind).take(ENTRIES_SEARCHED).chain([behind]);
+    for entry in entries.map(|ahead| format!("{path}/log/query-{:010}", done.saturating_add(ahead))) {
+        let nodes = znodes.get(&[entry.clone(), format!("{entry}/committed")]).await?;
+        if let [Some(text), Some(_)] = nodes.as_slice()
+            && !text.value.lines().any(|line| line.trim_end() == "query:")
+        {
+            let due_since_unix_millis = text.created_unix_millis.max(pointer.modified_unix_millis);
+            return Ok(Some(NextStatement { znode: entry, due_since_unix_millis }));
+        }
+    }
+    Ok(None)
 }

@@ -31,6 +31,7 @@ impl Collector for Queue {
             greatest(now() - min(create_time), 0) AS oldest_seconds, argMin(new_part_name, create_time) AS part, \
                         argMinIf(new_part_name, create_time, is_currently_executing) AS executing_part, \
             maxIf(greatest(now() - create_time, 0), is_currently_executing) AS executing_seconds, \
+            argMin(source_replica, create_time) AS source, \
             argMin(substring(last_exception, 1, 600), create_time) AS exception, \
             argMin(substring(postpone_reason, 1, 300), create_time) AS postponed_because \
             FROM system.replication_queue GROUP BY database, table, kind, failing, \

@@ -17,6 +17,8 @@ pub struct Request {
     pub earlier: Option<Arc<TableZnodes>>,
     /// Also read what only the sweep needs.
     pub sweep: bool,
+    /// Also read the address that each replica announces.
+    pub addresses: bool,
     pub need: Need,
     /// Until it is read, some of its flags are not known at all.
     pub unknown: bool,
@@ -88,6 +90,7 @@ impl Agenda {
             sweep: need == Need::Healthy
                 || table.needs_confirming()
                 || read.is_none_or(|read| is_out_of_date(read.swept.at)),
+            addresses: table.has_blocked_fetches(),
             need,
             unknown: read.is_none_or(|read| has_changed(table, read)),
         };
@@ -129,6 +132,7 @@ fn need(table: &Table<'_>, read: Option<&TableZnodes>, resweep_before: Moment) -
         Need::LogMoved
     } else if !all_writable
         || table.needs_confirming()
+        || (read.announced.is_empty() && table.has_blocked_fetches())
         || read.replicas.iter().any(|replica| replica.is_lost || !replica.registered)
     {
         Need::Troubled

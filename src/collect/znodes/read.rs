@@ -5,11 +5,16 @@ use std::collections::HashMap;
 use super::agenda::Request;
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
+use crate::base::hash::hash;
 use crate::model::replica::ReplicaStatus;
-use crate::model::znodes::{ReplicaZnodes, Swept, TableZnodes};
-use crate::sources::keeper::{Znode, Znodes};
+use crate::model::znodes::{Directories, ReplicaZnodes, Swept, TableZnodes};
+use crate::sources::keeper::{Route, Znode, Znodes};
 
 type Nodes = HashMap<String, Znode>;
+
+/// Directories grow slowly, so small ones are counted at one sweep in so many.
+const SWEEPS_PER_COUNT: u8 = 4;
+const SMALL_DIRECTORY: u64 = 15_000;
 
 pub async fn tables(znodes: &Znodes, requests: &[Request]) -> Result<Vec<TableZnodes>, Failure> {
     let directories: Vec<String> =
@@ -18,16 +23,48 @@ pub async fn tables(znodes: &Znodes, requests: &[Request]) -> Result<Vec<TableZn
     let mut paths = Vec::new();
     for (request, names) in requests.iter().zip(&registered) {
         paths.extend(paths_of(request, names));
+        if counts_children(znodes, request) && !names.is_empty() {
+            let growing = Directories::default().each();
+            paths.extend(growing.map(|(directory, _)| format!("{}/{directory}", request.path)));
+        }
     }
     let found = znodes.get(&paths).await?;
     let nodes: Nodes = paths.into_iter().zip(found).filter_map(|(path, node)| Some((path, node?))).collect();
     let mut tables = Vec::new();
     for (request, names) in requests.iter().zip(&registered) {
         let mut table = assemble(request, names, &nodes);
+        if counts_children(znodes, request) {
+            count_children(request, &nodes, &mut table.swept);
+        }
         complete(znodes, request, &mut table).await?;
         tables.push(table);
     }
     Ok(tables)
+}
+
+/// `system.zookeeper` gives these stats anyway, with their siblings.
+fn counts_children(znodes: &Znodes, request: &Request) -> bool {
+    let is_due = |swept: &Swept| {
+        swept.sweeps_until_count == 0
+            || swept.children.each().iter().any(|(_, children)| *children > SMALL_DIRECTORY)
+    };
+    let is_free = matches!(znodes.route, Route::ViaClickHouse(_));
+    request.sweep && (is_free || request.earlier.as_ref().is_none_or(|earlier| is_due(&earlier.swept)))
+}
+
+/// From each directory's stat: none is listed.
+fn count_children(request: &Request, nodes: &Nodes, swept: &mut Swept) {
+    let [block_numbers, blocks, async_blocks, mutations] =
+        Directories::default().each().map(|(directory, _)| {
+            let node = nodes.get(&format!("{}/{directory}", request.path));
+            node.map_or(0, |node| u32::try_from(node.children).unwrap_or(u32::MAX))
+        });
+    swept.children = Directories { block_numbers, blocks, async_blocks, mutations };
+    swept.sweeps_until_count = match request.earlier {
+        Some(_) => SWEEPS_PER_COUNT - 1,
+        // All tables are first read together, and must not all be due together.
+        None => (hash(&*request.path) % u64::from(SWEEPS_PER_COUNT)) as u8,
+    };
 }
 
 fn known<'a>(request: &'a Request, name: &str) -> (ReplicaStatus, Option<&'a String>) {
@@ -51,6 +88,7 @@ fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
             ("log_pointer", true),
             ("is_active", unproven),
             ("creator_info", unlisted),
+            ("host", request.addresses),
             ("metadata_version", request.sweep),
         ];
         paths.extend(
@@ -96,12 +134,17 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
     };
     let mut replicas = Vec::with_capacity(registered.len());
     replicas.extend(registered.iter().chain(unregistered).map(replica));
+    let announced = |name: &String| {
+        Some((name.clone(), announced_address(&node(&format!("replicas/{name}/host"))?.value)?))
+    };
     let swept = || Swept {
         at: Moment::now(),
         lost_parts: node("lost_part_count").and_then(Znode::counter).unwrap_or(0),
         lost_parts_changed_unix_millis: node("lost_part_count").map_or(0, |count| count.modified_unix_millis),
         metadata_version: node("metadata").and_then(|metadata| metadata.version.try_into().ok()),
         log_entries: node("log").map_or(0, |log| log.children),
+        children: earlier.map(|table| table.swept.children).unwrap_or_default(),
+        sweeps_until_count: earlier.map_or(0, |table| table.swept.sweeps_until_count.saturating_sub(1)),
     };
     TableZnodes {
         database: request.database.clone(),
@@ -115,7 +158,14 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
             .max(),
         replicas,
         swept: earlier.filter(|_| !request.sweep).map_or_else(swept, |table| table.swept.clone()),
+        announced: registered.iter().filter(|_| request.addresses).filter_map(announced).collect(),
     }
+}
+
+/// From the lines `host: ...` and `port: ...`.
+fn announced_address(host_znode: &str) -> Option<String> {
+    let field = |prefix: &str| host_znode.lines().find_map(|line| line.strip_prefix(prefix));
+    Some(format!("{}:{}", field("host: ")?, field("port: ")?))
 }
 
 /// From `<table UUID>|<server UUID>`. A table in an Ordinary database has the nil UUID.

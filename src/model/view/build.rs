@@ -90,12 +90,21 @@ fn add_server<'a>(tables: &mut Tables<'a>, snapshot: &'a Snapshot, server: Serve
             local_name: (&state.database, &state.table),
             was_read_only: !state.is_writable(),
             znodes: None,
+            rival: None,
         };
         match table.replicas.iter_mut().find(|other| other.name == replica.name) {
             // The replica has moved to another server.
             Some(other) if other.state.is_none() && is_current => *other = replica,
             // Two servers claim one replica, and the one that lost must not go unnoticed.
-            Some(other) if replica.status == ReplicaStatus::ReadOnly => *other = replica,
+            Some(other) if replica.status == ReplicaStatus::ReadOnly => {
+                let holder = other.server.filter(|_| other.status == ReplicaStatus::Writable);
+                *other = Replica { rival: holder.map(|holder| holder.address).or(other.rival), ..replica };
+            }
+            Some(other)
+                if (other.status, replica.status) == (ReplicaStatus::ReadOnly, ReplicaStatus::Writable) =>
+            {
+                other.rival = Some(server.address);
+            }
             Some(_) => {}
             None => table.replicas.push(replica),
         }
@@ -170,5 +179,6 @@ fn unlisted<'a>(
         was_read_only: false,
         local_name: (table.database, table.name),
         znodes: None,
+        rival: None,
     })
 }

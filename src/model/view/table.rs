@@ -4,6 +4,7 @@ use super::Server;
 use crate::base::text;
 use crate::model::reading::{ByTable, Readings};
 use crate::model::replica::{EntryGroup, ReplicaState, ReplicaStatus, TableQueue};
+use crate::model::server::Address;
 use crate::model::settings::TableSettings;
 use crate::model::snapshot::Snapshot;
 use crate::model::znodes::{ReplicaZnodes, TableZnodes};
@@ -35,6 +36,8 @@ pub struct Replica<'a> {
     pub local_name: (&'a str, &'a str),
     /// Set if they were read while the replica looked as it does now.
     pub znodes: Option<&'a ReplicaZnodes>,
+    /// Another server that takes writes under this replica's name, while this one is read-only.
+    pub rival: Option<&'a Address>,
 }
 
 /// How far an inactive replica is from being marked lost.
@@ -109,6 +112,13 @@ impl<'a> Table<'a> {
     pub fn metadata_is_behind(&self, replica: &Replica<'_>) -> Option<bool> {
         let (table, own) = (self.znodes?.swept.metadata_version, replica.znodes?.metadata_version);
         Some(own.zip(table).is_some_and(|(own, table)| own < table))
+    }
+
+    /// Whether a replica's fetches do not get through to a peer.
+    pub fn has_blocked_fetches(&self) -> bool {
+        let has_queue = |replica: &&Replica<'a>| replica.state.is_some_and(|state| state.queue_size > 0);
+        let mut groups = self.replicas.iter().filter(has_queue).flat_map(|replica| replica.entry_groups());
+        groups.any(|group| group.interserver_cause().is_some())
     }
 
     /// Whether the last sweep saw something that may be passing, and so must be read again soon.

@@ -1,11 +1,12 @@
 //! Each fault: the page that it must raise, how soon, and how it wavers.
 
 use super::recorded::REPLIES;
-use super::routine::{Stage, crash, load, lose_quorum, waiting_task};
+use super::routine::{Stage, crash, load, lose_quorum, waiting_sends, waiting_task};
 use super::{MINUTE, TICK};
 use crate::base::failure::{Cause, Failure};
 use crate::fixture::{Host, Store, World};
 use crate::model::cause::FaultCause;
+use crate::model::ddl::NextStatement;
 use crate::model::locks::LockVerdict;
 use crate::model::replica::Unfinished;
 
@@ -75,6 +76,12 @@ pub const FAULTS: &[Fault] = &[
             .for_each(|store| store.probe = Err(Failure::new(Cause::Denied, "access denied")));
     }),
     comes_and_goes("ClickHouseDatabaseReplicaUnhealthy", |world, _| world.database_replica.active = false),
+    stays("ClickHouseDatabaseReplicaUnhealthy", 10 * MINUTE, "databases", |world, stage| {
+        let due_since_unix_millis = (stage.unix_seconds - i64::from(stage.age)) * 1000;
+        world.database_replica.entries_behind = 1;
+        world.database_replica.next_statement =
+            Some(NextStatement { znode: "/d/log/query-4".to_owned(), due_since_unix_millis });
+    }),
     stays("ClickHouseReplicaInactive", 0, "znodes", |world, _| world.r2.forget_table()),
     stays("ClickHouseNoActiveReplica", 0, "znodes", |world, _| world.on_both(Host::forget_table)),
     stays("ClickHouseReplicaLost", 0, "znodes", |world, _| {
@@ -90,6 +97,10 @@ pub const FAULTS: &[Fault] = &[
         world.r2.state.zookeeper_path = "/clickhouse/tables/2/t".into();
     }),
     stays("ClickHouseDDLStuck", 30 * MINUTE, "ddl", |world, stage| world.ddl = waiting_task(stage.age)),
+    stays("ClickHouseDistributedSendsStuck", 0, "sends", |world, stage| {
+        world.r1.sends = waiting_sends(1 + stage.age);
+    }),
+    stays("ClickHouseTooManyZnodes", 0, "znodes", |world, _| world.swept.children.block_numbers = 30_000),
     stays("ClickHouseMutationStuck", 30 * MINUTE, "mutations", |world, stage| {
         let fail_reason = REPLIES.mutation_fails.exception.clone();
         world.r2.mutation =
