@@ -144,6 +144,22 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
         &[(Kind::TooManyZnodes, &[FaultCause::Log, FaultCause::Blocks, FaultCause::AsyncBlocks])],
     ),
     (Kind::NoLeader, Link::Cluster, &[(ERRORS, &[Error(ServerError::NotALeader)])]),
+    (Kind::NoLeader, Link::Table, &[(Kind::TooManyParts, &[FaultCause::MergesNotAssigned])]),
+    // Only a full disk is of a server.
+    (
+        Kind::InsertsRefused,
+        Link::Server,
+        &[
+            (Kind::DiskFilling, &[]),
+            (Kind::QueueStuck, &[FaultCause::DiskFull, FaultCause::Postponed]),
+            (ERRORS, &[Error(ServerError::NotEnoughSpace)]),
+            LAGGING,
+            BACKLOG,
+            MUTATION,
+        ],
+    ),
+    (Kind::InsertsRefused, Link::Table, &[(Kind::TooManyParts, &[])]),
+    (Kind::TooManyParts, Link::Table, &[BACKLOG]),
 ];
 
 impl Link {

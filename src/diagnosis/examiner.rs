@@ -23,11 +23,17 @@ pub type Outcome = Result<Option<Grade>, UnknownReason>;
 pub const RIGHT: Outcome = Ok(None);
 
 pub fn fault(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
-    Ok(Some(Grade::Fault(Fact { cause: cause.into(), statement: printable(&statement) })))
+    Ok(Some(Grade::Fault(Fact { cause: cause.into(), statement: printable(&statement), awaits: None })))
+}
+
+/// A fault that the outage of `server` explains.
+pub fn fault_awaiting(server: &str, cause: FaultCause, statement: &str) -> Outcome {
+    let fact = Fact { cause: Some(cause), statement: printable(statement), awaits: Some(server.into()) };
+    Ok(Some(Grade::Fault(fact)))
 }
 
 pub fn minor(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
-    Ok(Some(Grade::Minor(Fact { cause: cause.into(), statement: printable(&statement) })))
+    Ok(Some(Grade::Minor(Fact { cause: cause.into(), statement: printable(&statement), awaits: None })))
 }
 
 /// For what only a loaded table shows. One that is yet to be loaded still has its queue and its parts.
@@ -157,6 +163,29 @@ impl<'e, 'a> Examiner<'e, 'a> {
     /// Keeps an earlier fault from ending, where the condition of another subject says what is unknown.
     pub fn leave_open(&mut self, kind: Kind, subject: Subject<'a>) {
         self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
+    }
+
+    /// For a minor condition that may be an earlier fault in disguise: that fault is not taken to have ended.
+    pub fn leave_unsettled(&mut self, kind: Kind, subject: Subject<'a>) {
+        self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
+    }
+
+    /// Like `check`, but what is unknown is no condition. It still ends no alert.
+    pub fn check_if_known(
+        &mut self,
+        kind: Kind,
+        subject: Subject<'a>,
+        check: impl FnOnce(&Context<'_>) -> Outcome,
+    ) {
+        let mut is_unknown = false;
+        self.check(kind, subject, |context| {
+            let outcome = check(context);
+            is_unknown = outcome.is_err();
+            outcome.or(RIGHT)
+        });
+        if is_unknown {
+            self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
+        }
     }
 
     /// For a kind whose subjects cannot all be listed: only those that are checked after this can be cleared.

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::comparison_waits::ComparisonWaits;
+use super::free_space::FreeSpace;
 use super::trend::Trend;
 use super::znode_census::{ZnodeCensus, has_no_znodes};
 use crate::base::clock::Moment;
@@ -28,6 +29,8 @@ pub enum Key<'a> {
     WorkBytes(TableKey<'a>, &'a str, &'a str),
     MutationPartsLeft(TableKey<'a>, &'a str),
     BrokenParts(TableKey<'a>, &'a str),
+    /// As a share of the nearest limit.
+    Parts(TableKey<'a>, &'a str),
     /// Server and error name.
     Errors(&'a str, &'a str),
     /// Server and operation.
@@ -69,6 +72,8 @@ pub struct History {
     wiped: Vec<String>,
     /// When each collector and target that has not reported yet was first expected.
     waiting_since: HashMap<u64, Moment>,
+    /// By server and storage policy.
+    free_space: HashMap<u64, FreeSpace>,
     pub comparison_waits: ComparisonWaits,
     now: Moment,
     interval: Duration,
@@ -77,6 +82,10 @@ pub struct History {
 impl History {
     pub fn trend(&self, key: Key<'_>) -> Option<&Trend> {
         self.trends.get(&hash(key))
+    }
+
+    pub fn free_space(&self, server: &str, policy: &str) -> Option<&FreeSpace> {
+        self.free_space.get(&hash((server, policy)))
     }
 
     pub fn suspect_since(&self, lock_path: &str, czxid: i64) -> Option<Moment> {
@@ -132,6 +141,7 @@ impl History {
         self.fold_timings(view);
         self.fold_sends(view);
         self.fold_locks(view);
+        self.fold_free_space(view);
         self.fold_wipes(view);
         self.comparison_waits.fold(view);
         // A trend outlasts a failed poll or two, and no more.
@@ -205,6 +215,9 @@ impl History {
                 }
             }
         }
+        if let Some(crowding) = replica.crowding() {
+            self.track(Key::Parts(shard, name), snapshot.part_counts.read_at(server), crowding.share());
+        }
         if let Some(Some(mutation)) = replica.read(|snapshot| &snapshot.mutations) {
             let at = snapshot.mutations.read_at(server);
             self.track(Key::MutationPartsLeft(shard, name), at, mutation.parts_left as f64);
@@ -251,6 +264,18 @@ impl History {
         let listed =
             readings.each_current().filter(|(server, ..)| view.snapshot.replicas.current(server).is_some());
         self.broken_parts_read_at.extend(listed.map(|(server, at, _)| (server.to_owned(), at)));
+    }
+
+    fn fold_free_space(&mut self, view: &View<'_>) {
+        for (server, at, storage) in view.snapshot.disks.each_current() {
+            for policy in storage.policies.keys() {
+                if let Some(space) = storage.space_of(policy) {
+                    let key = hash((server, policy.as_str()));
+                    self.free_space.entry(key).or_default().add(at, space.free_bytes);
+                }
+            }
+        }
+        self.free_space.retain(|_, space| !space.is_forgotten(view.now.moment));
     }
 
     fn fold_counters(&mut self, view: &View<'_>, server: Server<'_>) {

@@ -9,10 +9,13 @@ pub mod condition;
 mod database_log;
 mod detached;
 mod directories;
+mod disks;
 mod divergence;
 mod ensembles;
 mod examiner;
+pub mod free_space;
 pub mod history;
+mod inserts;
 mod interserver;
 mod loading;
 mod loss;
@@ -21,6 +24,7 @@ pub mod protection;
 mod queues;
 mod replicas;
 mod sends;
+mod schema;
 mod servers;
 mod stores;
 mod strain;
@@ -59,20 +63,23 @@ type ServerCheck = fn(&Context<'_>, Server<'_>) -> Outcome;
 type TableCheck = fn(&Context<'_>, &Table<'_>) -> Outcome;
 type ReplicaCheck = fn(&Context<'_>, &Table<'_>, &Replica<'_>) -> Outcome;
 
-const OF_SERVERS: [(Kind, ServerCheck); 4] = [
+const OF_SERVERS: [(Kind, ServerCheck); 5] = [
     (Kind::NodeUnreachable, servers::node_unreachable),
     (Kind::KeeperUnavailable, ensembles::session_lost),
     (Kind::ReplicationErrors, servers::replication_errors),
     (Kind::StoreErrors, servers::store_errors),
+    (Kind::InsertsRefused, disks::full),
 ];
 
-const OF_TABLES: [(Kind, TableCheck); 6] = [
+const OF_TABLES: [(Kind, TableCheck); 8] = [
     (Kind::AllLost, loss::all_lost),
     (Kind::NoActiveReplica, replicas::none_active),
     (Kind::LastGood, loss::last_good),
     (Kind::NoLeader, replicas::no_leader),
     (Kind::PartsLost, loss::parts_lost),
     (Kind::TooManyZnodes, directories::too_many_znodes),
+    (Kind::InsertsRefused, inserts::refused),
+    (Kind::TooManyParts, inserts::too_many_parts),
 ];
 
 const OF_REPLICAS: [(Kind, ReplicaCheck); 11] = [
@@ -102,8 +109,10 @@ pub fn diagnose<'a>(view: &View<'a>, history: &History, thresholds: &dyn Thresho
             examiner.check(kind, Subject::Server(server.name()), |context| check(context, server));
         }
     }
+    disks::examine_paces(&mut examiner);
     divergence::examine(&mut examiner);
     examine_tables(&mut examiner);
+    schema::examine(&mut examiner);
     detached::examine(&mut examiner);
     loading::examine(&mut examiner);
     verification::examine(&mut examiner);

@@ -63,6 +63,10 @@ pub enum FaultCause {
     // Tables and databases.
     DifferentPaths,
     DifferentEnsembles,
+    ViewMissing,
+    DatabaseMissing,
+    NotReplicated,
+    DefinitionDiffers,
     NearlyLost,
     DdlStuck,
     Inactive,
@@ -84,6 +88,12 @@ pub enum FaultCause {
     AsyncBlocks,
     Mutations,
     Log,
+    // Inserts. They also have `DiskFull`.
+    TooManyParts,
+    QuorumUnsatisfied,
+    MergesStopped,
+    MergesNotAssigned,
+    MergesBehind,
     // Zero-copy locks.
     PartGone,
     ReplicaGone,

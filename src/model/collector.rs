@@ -15,6 +15,9 @@ pub enum CollectorId {
     Settings,
     Mutations,
     BrokenParts,
+    Disks,
+    PartCounts,
+    Sends,
     Loading,
     Origins,
     Znodes,
@@ -74,6 +77,9 @@ impl CollectorId {
                 (Scope::Server, Stage::Detail)
             }
             Self::Loading => (Scope::Server, Stage::Detail),
+            Self::Sends => (Scope::Server, Stage::Detail),
+            Self::Disks => (Scope::Server, Stage::Detail),
+            Self::PartCounts => (Scope::Server, Stage::Identity),
             Self::Origins => (Scope::Cluster, Stage::Identity),
             Self::Znodes => (Scope::Ensemble, Stage::Znodes),
             Self::Ddl | Self::Databases => (Scope::Cluster, Stage::Znodes),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cause::ServerError;
+use crate::base::parse::four_letter::Timing;
 use crate::base::row::number;
 
 /// HDFS reads and writes fail with these general codes; only the message says that it was HDFS.
@@ -37,6 +38,8 @@ pub struct ServerCounters {
     pub store: BTreeMap<String, Requests>,
     /// Rises when a part is given up as lost.
     pub data_loss_events: u64,
+    /// Its requests to all its ensembles.
+    pub keeper: Timing,
 }
 
 impl ServerCounters {

@@ -4,15 +4,19 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::definitions::Definitions;
 use super::reading::ByTable;
 use super::replica::ReplicaStatus;
-use super::znodes::ReplicaZnodes;
+use super::writes::WriteLimits;
+use super::znodes::{Directories, ReplicaZnodes};
 use crate::base::failure::Failure;
 use crate::base::hash::hash;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TableSettings {
     pub log_limit: Option<u64>,
+    /// When it was created or last altered, by its server's clock. 0 if that is not known.
+    pub changed_unix: u32,
     /// Set if the table's storage has a remote disk.
     pub remote: Option<Box<RemoteSettings>>,
 }
@@ -41,12 +45,17 @@ pub struct ServerSettings {
     pub tables: ByTable<TableSettings>,
     /// What a table with no settings of its own would have.
     pub defaults: RemoteSettings,
+    /// How many children a table keeps in each directory, unless it is in `own_znodes_kept`.
+    pub znodes_kept: Directories,
+    pub own_znodes_kept: ByTable<Directories>,
     pub remote_disks: BTreeSet<String>,
+    pub write_limits: WriteLimits,
     pub dropped: Vec<Dropped>,
     /// With `lazy_load_tables`, a table is absent from `system.replicas` until it is used.
     pub unloaded: ByTable<()>,
     /// Of any engine, since the server does not say which.
     pub detached: ByTable<Detached>,
+    pub definitions: Definitions,
     /// Whether `system.remote_data_paths` shows frozen parts to this user.
     pub sees_frozen_parts: bool,
     /// The first watched table that could not be seen, and why.

@@ -14,10 +14,12 @@ use super::objects::{BucketScan, MissingPart, Sample};
 use super::reading::{ByTable, Health, Reading, Readings};
 use super::replica::{Broken, ServerReplicas, TableQueue, Unfinished};
 use super::row_check::RowChecks;
+use super::sends::SendQueue;
 use super::server::{Address, Clusters, Discovered, EnsembleComparison, ServerInfo};
 use super::settings::ServerSettings;
 use super::store::Probe;
 use super::verification::Verification;
+use super::writes::{CrowdedTables, Storage};
 use super::znodes::EnsembleZnodes;
 use crate::base::parse::four_letter::Answer;
 
@@ -40,6 +42,9 @@ pub struct Snapshot {
     pub mutations: Readings<ByTable<Unfinished>>,
     pub broken_parts: Readings<ByTable<Broken>>,
     pub loading: Readings<Vec<LoadFailure>>,
+    pub sends: Readings<ByTable<Vec<SendQueue>>>,
+    pub disks: Readings<Storage>,
+    pub part_counts: Readings<CrowdedTables>,
     pub origins: Readings<EnsembleComparison>,
     pub znodes: Readings<EnsembleZnodes>,
     pub ddl: Readings<Tasks>,
@@ -102,6 +107,9 @@ impl Snapshot {
             .chain(of(CollectorId::Mutations, &self.mutations))
             .chain(of(CollectorId::BrokenParts, &self.broken_parts))
             .chain(of(CollectorId::Loading, &self.loading))
+            .chain(of(CollectorId::Sends, &self.sends))
+            .chain(of(CollectorId::Disks, &self.disks))
+            .chain(of(CollectorId::PartCounts, &self.part_counts))
             .chain(of(CollectorId::Origins, &self.origins))
             .chain(of(CollectorId::Znodes, &self.znodes))
             .chain(of(CollectorId::Ddl, &self.ddl))

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::FaultCause;
 use super::replica::ReplicaStatus;
+use super::writes::PendingQuorum;
 use crate::base::clock::Moment;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::{count, table_name};
@@ -38,6 +39,7 @@ pub struct Swept {
     pub lost_parts_changed_unix_millis: i64,
     pub metadata_version: Option<u64>,
     pub log_entries: u64,
+    pub quorum: Option<Box<PendingQuorum>>,
     pub children: Directories,
     /// How many sweeps may yet keep `children` as it is.
     pub sweeps_until_count: u8,

@@ -15,11 +15,13 @@ mod plans;
 mod queues;
 mod replicas;
 mod sends;
+mod schema;
 mod servers;
 mod settings;
 mod simulator;
 mod stores;
 mod verification;
+mod writes;
 mod zero_copy;
 
 use crate::base::failure::Cause;

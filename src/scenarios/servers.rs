@@ -102,7 +102,7 @@ fn keeper_degraded() {
     alert.holds_because("member_down", |world| world.members[2] = None);
     alert.holds_because("member_down", |world| world.members[2] = Some(Answer::NotServing));
     alert.holds_because("followers_not_synced", |world| leader(world).synced_followers = Some(1.0));
-    alert.holds_because("slow", |world| leader(world).avg_latency_millis = Some(2000.0));
+    alert.holds_because("slow", |world| leader(world).outstanding_requests = Some(2000.0));
     alert.ignores(|world| world.members[2] = Some(Answer::Forbidden));
     alert.ignores(|world| leader(world).synced_followers = None);
 }

@@ -34,7 +34,8 @@ impl Collector for Counters {
         let mut counters = ServerCounters::default();
         let mut sql =
             "SELECT event AS name, value AS count, toInt64(0) AS last_seconds_ago, '' AS last_message \
-            FROM system.events WHERE event LIKE 'DiskS3%' OR event = 'ReplicatedDataLoss'"
+            FROM system.events WHERE event LIKE 'DiskS3%' \
+            OR event IN ('ZooKeeperTransactions', 'ZooKeeperWaitMicroseconds') OR event = 'ReplicatedDataLoss'"
                 .to_owned();
         if schema.has_table("errors") {
             counters.errors = names().map(|name| (name.to_string(), ErrorCount::default())).collect();
@@ -56,6 +57,8 @@ impl Collector for Counters {
                 None => drop(events.insert(name, value.count)),
             }
         }
+        counters.keeper.count = events.remove("ZooKeeperTransactions").unwrap_or(0);
+        counters.keeper.millis = events.remove("ZooKeeperWaitMicroseconds").unwrap_or(0) / 1000;
         counters.data_loss_events = events.remove("ReplicatedDataLoss").unwrap_or(0);
         for operation in ["Read", "Write"].into_iter().filter(|_| !events.is_empty()) {
             let event = |name: &str| events.get(&format!("DiskS3{operation}{name}")).copied().unwrap_or(0);

@@ -26,7 +26,7 @@ impl Collector for Members {
 
 async fn examine(member: &str, tls: Option<&Tls>, timeout: Duration) -> Result<Answer, Failure> {
     let say = |word| within(timeout, ask(member, tls, word));
-    // `srvr` is allowed by default and is small. Only a leader's `mntr` adds anything to it.
+    // `srvr` is allowed by default and is small. `mntr` adds to it, where it is allowed.
     match parse(&say(Word::Srvr).await?)? {
         Answer::Forbidden => {
             let reply = say(Word::Mntr).await?;
@@ -36,12 +36,10 @@ async fn examine(member: &str, tls: Option<&Tls>, timeout: Duration) -> Result<A
             }
             parse(&reply)
         }
-        Answer::Serving(stats) if stats.role == "leader" => {
-            Ok(match say(Word::Mntr).await.and_then(|reply| parse(&reply)) {
-                Ok(fuller @ Answer::Serving(_)) => fuller,
-                _ => Answer::Serving(stats),
-            })
-        }
+        Answer::Serving(stats) => Ok(match say(Word::Mntr).await.and_then(|reply| parse(&reply)) {
+            Ok(fuller @ Answer::Serving(_)) => fuller,
+            _ => Answer::Serving(stats),
+        }),
         answer => Ok(answer),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::agenda::Request;
+use super::quorum;
 use crate::base::clock::Moment;
 use crate::base::failure::Failure;
 use crate::base::hash::hash;
@@ -37,6 +38,10 @@ pub async fn tables(znodes: &Znodes, requests: &[Request]) -> Result<Vec<TableZn
             count_children(request, &nodes, &mut table.swept);
         }
         complete(znodes, request, &mut table).await?;
+        if request.sweep {
+            let directory = nodes.get(&format!("{}/quorum", request.path));
+            table.swept.quorum = quorum::read(znodes, request, directory).await?;
+        }
         tables.push(table);
     }
     Ok(tables)
@@ -75,7 +80,7 @@ fn known<'a>(request: &'a Request, name: &str) -> (ReplicaStatus, Option<&'a Str
 fn paths_of(request: &Request, registered: &[String]) -> Vec<String> {
     let (table, mut paths) = (&request.path, Vec::new());
     if request.sweep && !registered.is_empty() {
-        paths.extend(["metadata", "lost_part_count", "log"].map(|node| format!("{table}/{node}")));
+        paths.extend(["metadata", "lost_part_count", "log", "quorum"].map(|node| format!("{table}/{node}")));
     }
     for name in registered {
         // A writable replica is active, which saves a read.
@@ -143,6 +148,7 @@ fn assemble(request: &Request, registered: &[String], nodes: &Nodes) -> TableZno
         lost_parts_changed_unix_millis: node("lost_part_count").map_or(0, |count| count.modified_unix_millis),
         metadata_version: node("metadata").and_then(|metadata| metadata.version.try_into().ok()),
         log_entries: node("log").map_or(0, |log| log.children),
+        quorum: None,
         children: earlier.map(|table| table.swept.children).unwrap_or_default(),
         sweeps_until_count: earlier.map_or(0, |table| table.swept.sweeps_until_count.saturating_sub(1)),
     };

@@ -2,13 +2,17 @@
 
 mod absent_rows;
 mod daemon;
+mod ensembles;
 mod exposition;
 mod replicas;
+mod sends;
+mod schema;
 mod servers;
 mod stores;
 #[cfg(test)]
 mod tests;
 mod verification;
+mod writes;
 mod zero_copy;
 
 use std::io::Read;
@@ -74,9 +78,13 @@ impl Rendered {
 fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
     daemon::write(out, facts);
     servers::write(out);
+    ensembles::write(out);
+    sends::write(out);
     absent_rows::write(out);
     stores::write(out);
     zero_copy::write(out);
+    writes::write(out);
+    schema::write(out);
     verification::write(out);
     replicas::write(out);
 }

@@ -9,6 +9,7 @@ use crate::model::cause::FaultCause;
 use crate::model::ddl::NextStatement;
 use crate::model::locks::LockVerdict;
 use crate::model::replica::Unfinished;
+use crate::scenarios::schema::{never_create_on_r2, read_through_two_shards};
 
 type Show = fn(&mut World, &Stage);
 
@@ -35,7 +36,7 @@ pub struct Fault {
 impl Fault {
     /// Only a daemon that saw it begin can tell it in time, so no daemon restarts until it has paged.
     pub fn needs_memory(&self) -> bool {
-        ["ClickHouseNoActiveReplica", "ClickHouseZeroCopyStaleLocks"].contains(&self.alert)
+        ["ClickHouseNoActiveReplica", "ClickHouseZeroCopyStaleLocks", "ClickHouseDiskFilling"].contains(&self.alert)
     }
 }
 
@@ -96,6 +97,11 @@ pub const FAULTS: &[Fault] = &[
     stays("ClickHouseSplitBrain", 0, "replicas", |world, _| {
         world.r2.state.zookeeper_path = "/clickhouse/tables/2/t".into();
     }),
+    stays("ClickHouseSchemaDrift", 10 * MINUTE, "settings", |world, stage| {
+        never_create_on_r2(world);
+        world.r1.settings.changed_unix = stage.unix_seconds as u32 - stage.age;
+    }),
+    stays("ClickHouseShardsOverlap", 0, "settings", |world, _| read_through_two_shards(world)),
     stays("ClickHouseDDLStuck", 30 * MINUTE, "ddl", |world, stage| world.ddl = waiting_task(stage.age)),
     stays("ClickHouseDistributedSendsStuck", 0, "sends", |world, stage| {
         world.r1.sends = waiting_sends(1 + stage.age);
@@ -124,6 +130,14 @@ pub const FAULTS: &[Fault] = &[
     }),
     stays("ClickHouseTableNotLoaded", 0, "loading", |world, _| {
         world.r2.fail_to_load("t", "Code: 231. Suspiciously many (6 parts, 0.00 B in total) broken parts");
+    }),
+    comes_and_goes("ClickHouseInsertsRefused", |world, _| world.r2.room.free_bytes = 0),
+    stays("ClickHouseInsertsRefused", 0, "part_counts", |world, _| _ = world.r2.room.hold_parts(3000)),
+    stays("ClickHouseTooManyParts", 0, "part_counts", |world, _| _ = world.r2.room.hold_parts(2000)),
+    stays("ClickHouseDiskFilling", 65 * MINUTE, "disks", |world, stage| {
+        // It halves every 45 minutes, and so is always about an hour from full.
+        let share_left = 0.5f64.powf(f64::from(stage.age) / f64::from(45 * MINUTE));
+        world.r2.room.free_bytes = (world.r2.room.free_bytes as f64 * share_left) as u64;
     }),
     in_the_queue("ClickHouseReplicaLagging", 5 * MINUTE, |world, stage| {
         // The age of an entry is left out, since past its threshold that is a second fault.

@@ -14,6 +14,8 @@ use crate::model::counters::ErrorCount;
 use crate::model::ddl::Tasks;
 use crate::model::locks::LockVerdict;
 use crate::model::replica::Unfinished;
+use crate::scenarios::schema::{add_inlet, add_view};
+use crate::model::sends::SendQueue;
 
 /// Where an activity or a fault stands. Times are in seconds.
 pub struct Stage {
@@ -50,9 +52,13 @@ pub const WORKLOADS: &[Activity] = &[
             world.is_too_far_behind_to_compare = true;
         },
     },
+    Activity { lasts: 5 * MINUTE..HOUR, show: |world, stage| world.r1.sends = waiting_sends(stage.left()) },
     Activity { lasts: TICK..2 * MINUTE, show: alter_on_cluster },
     Activity { lasts: 15 * MINUTE..HOUR, show: scratch_table },
+    Activity { lasts: MINUTE..15 * MINUTE, show: migration_by_hand },
     Activity { lasts: MINUTE..15 * MINUTE, show: lock_of_an_outdated_part },
+    Activity { lasts: 5 * MINUTE..HOUR, show: burst_of_parts },
+    Activity { lasts: 20 * MINUTE..2 * HOUR, show: backup },
 ];
 
 pub const MAINTENANCE: &[Activity] = &[
@@ -125,6 +131,12 @@ fn alter_on_cluster(world: &mut World, stage: &Stage) {
     world.ddl = waiting_task(stage.age);
 }
 
+/// A server keeps the error of a failed send until the whole queue is sent.
+pub fn waiting_sends(files: u32) -> Vec<SendQueue> {
+    let (destination, error) = ("shard2_replica1".to_owned(), "Code: 252. Too many parts".to_owned());
+    vec![SendQueue { destination, error, files: files.into(), ..SendQueue::default() }]
+}
+
 pub fn waiting_task(age_seconds: u32) -> Tasks {
     Tasks {
         oldest: "query-0000000007".to_owned(),
@@ -152,9 +164,25 @@ fn scratch_table(world: &mut World, stage: &Stage) {
     }
 }
 
+/// A view is created on one server, and some minutes later on the other.
+fn migration_by_hand(world: &mut World, stage: &Stage) {
+    add_inlet(world);
+    add_view(&mut world.r1, stage.unix_seconds as u32 - stage.age, 1);
+}
+
 fn lock_of_an_outdated_part(world: &mut World, stage: &Stage) {
     world.list_lock("r2", LockVerdict::Suspect, Some(FaultCause::PartGone));
     world.locks.listed[0].czxid = stage.unix_seconds - i64::from(stage.age);
+}
+
+/// Nearly to the limit, and merged away.
+fn burst_of_parts(world: &mut World, stage: &Stage) {
+    world.on_both(|host| _ = host.room.hold_parts(300 + 2600 * stage.left() / stage.lasts));
+}
+
+/// It takes most of what is free in twenty minutes, and keeps it until it has been uploaded.
+fn backup(world: &mut World, stage: &Stage) {
+    world.r2.room.free_bytes -= u64::from(stage.age.min(20 * MINUTE) / 2) << 30;
 }
 
 fn rolling_restart(world: &mut World, stage: &Stage) {

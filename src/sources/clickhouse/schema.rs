@@ -10,7 +10,7 @@ use crate::base::text::literals;
 use crate::model::server::Schema;
 
 /// Each system table that replwatch reads, and what a server that is too old to have it cannot show.
-pub const SYSTEM_TABLES: [(&str, Option<&str>); 29] = [
+pub const SYSTEM_TABLES: [(&str, Option<&str>); 31] = [
     ("asynchronous_loader", None),
     ("clusters", None),
     ("columns", None),
@@ -19,6 +19,7 @@ pub const SYSTEM_TABLES: [(&str, Option<&str>); 29] = [
     ("detached_tables", Some("detached tables")),
     ("disks", Some("remote disks")),
     ("distributed_ddl_queue", Some("ON CLUSTER tasks")),
+    ("distribution_queue", Some("the queues of Distributed tables")),
     ("dropped_tables", Some("tables being dropped")),
     ("enabled_roles", None),
     ("errors", Some("error counters")),
@@ -26,6 +27,7 @@ pub const SYSTEM_TABLES: [(&str, Option<&str>); 29] = [
     ("macros", None),
     ("merge_tree_settings", None),
     ("merges", None),
+    ("metrics", None),
     ("moves", Some("progress of moves")),
     ("mutations", None),
     ("parts", None),

@@ -98,6 +98,8 @@ fn the_direct_client_keeps_to_what_keeper_accepts() {
     operator.wait_quiet();
     let daemon = operator.start_daemon();
     daemon.wait_values("clickhouse_replica_lost", &R2, &[0.0]);
+    daemon.wait_values("clickhouse_keeper_znodes", &[], &[keeper_proxy::MNTR_ZNODES]);
+    keeper.allow_words(&["srvr"]);
     daemon.wait_values("clickhouse_keeper_znodes", &[], &[keeper_proxy::SRVR_ZNODES]);
 
     keeper.allow_words(&["mntr"]);

@@ -5,3 +5,4 @@ mod causes;
 mod churn;
 mod verify;
 mod sends;
+mod writes;

@@ -5,22 +5,29 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::definitions::{CHANGED, Listing, OTHER_ENGINES};
 use super::storage::read_storage;
 use super::unlisted::read_unlisted;
+use super::write_limits;
 use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::parse::{engine, lock_path};
+use crate::base::row::number;
 use crate::base::text::{literals, table_name};
 use crate::collect::collector::{IN_OWN_DATABASES, OfTable};
 use crate::collect::watch::Connection;
 use crate::config::TableFilter;
 use crate::model::settings::{RemoteSettings, ServerSettings, TableSettings};
+use crate::model::znodes::Directories;
 
 const LOG_LIMIT: &str = "max_replicated_logs_to_keep";
 const ZERO_COPY: &str = "allow_remote_fs_zero_copy_replication";
 const LOCK_ROOT: &str = "remote_fs_zero_copy_zookeeper_path";
 const COMPATIBLE: &str = "remote_fs_zero_copy_path_compatible_mode";
 const NO_FREEZE: &str = "disable_freeze_partition_for_zero_copy_replication";
+const BLOCKS_KEPT: &str = "replicated_deduplication_window";
+const ASYNC_BLOCKS_KEPT: &str = "replicated_deduplication_window_for_async_inserts";
+const MUTATIONS_KEPT: &str = "finished_mutations_to_keep";
 /// The engine of a table, of any kind, that is not loaded yet.
 const UNLOADED: &str = "TableProxy";
 
@@ -30,12 +37,17 @@ struct Pair {
     value: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Definition {
     id: String,
     policy: String,
     engine: String,
     engine_full: String,
+    #[serde(deserialize_with = "number")]
+    changed_unix: u32,
+    /// The views that take its inserts.
+    dependencies_database: Vec<String>,
+    dependencies_table: Vec<String>,
 }
 
 /// A server's settings, as its tables' definitions come in.
@@ -45,6 +57,7 @@ pub struct Catalog {
     defaults: BTreeMap<String, String>,
     macros: Arc<BTreeMap<String, String>>,
     remote_policies: BTreeSet<String>,
+    others: Listing,
     /// The hash of each table's `zookeeper_path`, by that of its UUID.
     pub paths: HashMap<u64, u64>,
 }
@@ -54,7 +67,7 @@ impl Catalog {
     pub async fn read(server: &Connection, filter: Option<&TableFilter>) -> Result<Self, Failure> {
         let (client, schema) = (&server.client, &server.info.schema);
         let mut catalog = Self { macros: server.info.macros.clone(), ..Self::default() };
-        let names = literals([LOG_LIMIT, ZERO_COPY, LOCK_ROOT, COMPATIBLE, NO_FREEZE]);
+        let names = literals([LOG_LIMIT, BLOCKS_KEPT, ASYNC_BLOCKS_KEPT, MUTATIONS_KEPT, ZERO_COPY, LOCK_ROOT, COMPATIBLE, NO_FREEZE].iter().chain(&write_limits::NAMES));
         for table in ["merge_tree_settings", "replicated_merge_tree_settings"] {
             if schema.has_table(table) {
                 let sql = format!("SELECT name, value FROM system.{table} WHERE name IN ({names})");
@@ -64,11 +77,14 @@ impl Catalog {
         }
         let server_macro = |name: &str| server.info.macros.get(name).map(String::as_str);
         catalog.settings.defaults = remote_settings(|name| catalog.defaults.get(name), server_macro);
+        catalog.settings.znodes_kept = znodes_kept(|name| catalog.defaults.get(name));
+        catalog.settings.write_limits.usual = write_limits::part_limits(|name| catalog.defaults.get(name));
         catalog.remote_policies = read_storage(server, &mut catalog.settings).await?;
         let sql = format!(
-            "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine, engine_full \
+            "SELECT database, name AS table, toString({}) AS id, {} AS policy, engine, engine_full, \
+             {CHANGED}, dependencies_database, dependencies_table \
              FROM system.tables WHERE {IN_OWN_DATABASES} \
-             AND (engine LIKE 'Replicated%MergeTree' OR engine = '{UNLOADED}')",
+             AND (engine LIKE 'Replicated%MergeTree' OR engine = '{UNLOADED}' OR {OTHER_ENGINES})",
             schema.column_or("tables", "uuid", "''"),
             schema.column_or("tables", "storage_policy", "''"),
         );
@@ -78,13 +94,24 @@ impl Catalog {
             Ok(())
         };
         client.each_row(&sql, visit).await?;
+        // The lock audit has no use for these.
+        if filter.is_some() {
+            catalog.settings.definitions = std::mem::take(&mut catalog.others).finish(server).await?;
+        }
         read_unlisted(server, &mut catalog.settings).await?;
         Ok(catalog)
     }
 
     fn add(&mut self, OfTable { database, table, value }: OfTable<Definition>, is_watched: bool) {
-        let Self { settings, defaults, macros, remote_policies, paths } = self;
+        let Self { settings, defaults, macros, remote_policies, others, paths } = self;
         let (defaults, macros) = (&*defaults, &**macros);
+        let name = (database.as_str(), table.as_str());
+        let views = value.dependencies_database.iter().cloned().zip(value.dependencies_table.iter().cloned());
+        others.add_views_of(name, views);
+        if value.engine != UNLOADED && !value.engine.starts_with("Replicated") {
+            others.add_table(name, (&value.engine, &value.engine_full), value.changed_unix, macros);
+            return;
+        }
         let mut note_gap = |cause: Cause, why: &str| {
             // A missing grant comes first, since it stops the audit.
             let is_news = |earlier: &Failure| cause == Cause::MissingGrant && earlier.cause != cause;
@@ -99,6 +126,8 @@ impl Catalog {
         }
         if value.engine == UNLOADED {
             if !value.engine_full.starts_with("Replicated") {
+                let engine_name = value.engine_full.split(['(', ' ']).next().unwrap_or_default();
+                others.add_table(name, (engine_name, &value.engine_full), value.changed_unix, macros);
                 return;
             }
             note_gap(
@@ -121,9 +150,17 @@ impl Catalog {
             let path = lock_path::normalized(auxiliary.map_or(path.as_str(), |(_, path)| path));
             paths.insert(hash(value.id.as_str()), hash(path.as_str()));
         }
+        let kept = znodes_kept(setting);
+        if kept != settings.znodes_kept {
+            *settings.own_znodes_kept.entry(&database, &table) = kept;
+        }
+        if is_watched {
+            write_limits::add_table(&mut settings.write_limits, (&database, &table), &value.policy, setting);
+        }
         let remote = || Box::new(remote_settings(setting, lookup));
         *settings.tables.entry(&database, &table) = TableSettings {
             log_limit: setting(LOG_LIMIT).and_then(|limit| limit.parse().ok()),
+            changed_unix: value.changed_unix,
             remote: remote_policies.contains(&value.policy).then(remote),
         };
     }
@@ -136,6 +173,16 @@ impl Catalog {
             .filter(|gap| gap.cause == Cause::MissingGrant && !self.settings.remote_disks.is_empty());
         hidden.map_or(Ok(self.settings), Err)
     }
+}
+
+fn znodes_kept<'a>(setting: impl Fn(&str) -> Option<&'a String>) -> Directories {
+    let kept = |name: &str| {
+        let number = setting(name).and_then(|value| value.parse::<u64>().ok()).unwrap_or(0);
+        u32::try_from(number).unwrap_or(u32::MAX)
+    };
+    // With 0, finished mutations are kept for ever, and so are too many at the threshold.
+    let (blocks, async_blocks, mutations) = (kept(BLOCKS_KEPT), kept(ASYNC_BLOCKS_KEPT), kept(MUTATIONS_KEPT));
+    Directories { block_numbers: 0, blocks, async_blocks, mutations }
 }
 
 fn remote_settings<'a, 'm>(
@@ -173,6 +220,7 @@ mod tests {
             policy: "s3".to_owned(),
             engine: engine.to_owned(),
             engine_full: engine_full.to_owned(),
+            ..Definition::default()
         };
         catalog.add(OfTable { database: "d".to_owned(), table: "t".to_owned(), value }, is_watched);
         catalog

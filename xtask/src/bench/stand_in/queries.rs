@@ -27,6 +27,9 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         "replicas" => replicas(node, sql),
         "replication_queue" => queues(node, sql),
         "tables" => definitions(node, sql),
+        // No table is near its limit of parts.
+        "parts" if sql.contains(" AS in_partition") => rows(None),
+        "disks" if selects("name, free_space") => rows(node.original.rows(sql).to_vec()),
         "parts" if selects("name AS part") => held_parts(node, sql),
         "parts" => active_parts(node, sql),
         "remote_data_paths" if selects("path AS disk") => references(node, sql),
@@ -44,10 +47,12 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         | "detached_parts"
         | "detached_tables"
         | "distributed_ddl_queue"
+        | "distribution_queue"
         | "dropped_tables"
         | "events"
         | "merge_tree_settings"
         | "merges"
+        | "metrics"
         | "mutations"
         | "processes"
         | "replicated_merge_tree_settings"
