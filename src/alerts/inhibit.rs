@@ -95,6 +95,8 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     (Kind::NodeUnreachable, Link::Server, &[BLIND, INACTIVE, DATABASE]),
     (Kind::NodeUnreachable, Link::Server, &[(Kind::SendsStuck, &[FaultCause::Failing])]),
     (Kind::NodeUnreachable, Link::Cluster, &[DDL]),
+    (Kind::DdlStuck, Link::Cluster, &[(Kind::SchemaDrift, &[])]),
+    (Kind::TableNotLoaded, Link::Server, &[(Kind::SchemaDrift, &[])]),
     (
         Kind::TableNotLoaded,
         Link::Server,

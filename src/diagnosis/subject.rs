@@ -157,6 +157,16 @@ impl<'a> Subject<'a> {
 
     pub fn concerns(&self, view: &View<'_>, shard: &Table<'_>) -> bool {
         let replicas = || shard.replicas.iter();
+        // A view or a Distributed table bears on the table that holds its rows.
+        if let Self::AllShards { database, table } | Self::LocalTable { database, table, .. } = *self
+            && replicas().any(|replica| {
+                let settings = replica.server.and_then(|server| server.settings());
+                let behind = settings.and_then(|settings| settings.definitions.table_behind(database, table));
+                behind == Some(replica.local_name)
+            })
+        {
+            return true;
+        }
         match *self {
             Self::Cluster | Self::Target { scope: Scope::Cluster, .. } => true,
             Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {

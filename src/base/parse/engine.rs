@@ -85,6 +85,42 @@ pub fn arguments(engine_full: &str) -> Vec<String> {
     inside.map_while(|token| if let Token::Text(text) = token { Some(text) } else { None }).collect()
 }
 
+/// The engine's leading arguments, quoted or not: a Distributed table's cluster, database and table.
+pub fn names(engine_full: &str) -> Vec<String> {
+    let inside = tokens(engine_full).into_iter().skip(2).filter(|token| *token != Token::Symbol(','));
+    let name =
+        |token: Token| if let Token::Text(name) | Token::Word(name) = token { Some(name) } else { None };
+    inside.map_while(name).collect()
+}
+
+/// From `CREATE MATERIALIZED VIEW`: the database and table after `TO`, if it has no inner table, and its query.
+pub fn view_target_and_query(statement: &str) -> (Option<(String, String)>, &str) {
+    let (starts, outer): (Vec<usize>, Vec<Token>) = outermost(statement).into_iter().unzip();
+    let find =
+        |keyword: &str| outer.iter().position(|token| matches!(token, Token::Word(word) if word == keyword));
+    let end = find("AS").unwrap_or(outer.len());
+    let target = find("TO").and_then(|to| qualified_name(outer.get(to + 1..end)?));
+    let query = starts.get(end).and_then(|&start| statement.get(start..)).unwrap_or_default();
+    (target.map(|(database, table)| (database.to_owned(), table.to_owned())), query)
+}
+
+/// A dot is part of the word beside it.
+fn qualified_name(tokens: &[Token]) -> Option<(&str, &str)> {
+    match tokens {
+        [Token::Text(database), Token::Word(dot), Token::Text(table), ..] if dot == "." => {
+            Some((database.as_str(), table.as_str()))
+        }
+        [Token::Text(database), Token::Word(table), ..] => {
+            Some((database.as_str(), table.strip_prefix('.')?))
+        }
+        [Token::Word(database), Token::Text(table), ..] => {
+            Some((database.strip_suffix('.')?, table.as_str()))
+        }
+        [Token::Word(name), ..] => name.split_once('.'),
+        _ => None,
+    }
+}
+
 /// What follows the engine and its arguments, as written.
 pub fn clauses(engine_full: &str) -> Option<&str> {
     engine_full.get(outermost(engine_full).get(1)?.0..)
@@ -122,6 +158,22 @@ mod tests {
         let engine = r"ReplicatedSummingMergeTree('/a) \' ORDER BY', '{replica}', (b, c)) ORDER BY (a, b)";
         assert_eq!(clauses(engine), Some("ORDER BY (a, b)"));
         assert_eq!(clauses("ReplicatedMergeTree('/a', 'r', date, id, 8192)"), None);
+    }
+
+    #[test]
+    fn a_views_target_is_read_however_it_is_quoted() {
+        let target = |clause: &str| {
+            let statement = format!("CREATE MATERIALIZED VIEW d.v {clause} AS SELECT a AS b FROM d.t");
+            let (target, query) = view_target_and_query(&statement);
+            assert_eq!(query, "AS SELECT a AS b FROM d.t");
+            target.map(|(database, table)| format!("{database}|{table}"))
+        };
+        assert_eq!(target("TO d.u (`a` UInt8)").as_deref(), Some("d|u"));
+        assert_eq!(target("TO d.`a.b` (`a` UInt8)").as_deref(), Some("d|a.b"));
+        assert_eq!(target("TO `a b`.u").as_deref(), Some("a b|u"));
+        assert_eq!(target("TO `a b`.`AS`").as_deref(), Some("a b|AS"));
+        assert_eq!(target("TO INNER UUID 'u1' (`a` UInt8) ENGINE = Log"), None);
+        assert_eq!(target("(`a` Date) ENGINE = MergeTree ORDER BY a TTL a TO DISK 'cold'"), None);
     }
 
     #[test]

@@ -27,6 +27,7 @@ Every series about a cluster has `clickhouse_cluster`. No part name or error tex
 | `clickhouse_replica_*` | `database`, `table`, `zookeeper_path`, `replica`. Shards may share replica names, and the path tells them apart |
 | `clickhouse_table_*`, `clickhouse_zero_copy_*` | `database`, `table`, `zookeeper_path` |
 | `clickhouse_server_*` | `server`: the host and port of its URL |
+| `clickhouse_schema_*` | `database`, and `table` and `server` where it concerns one |
 | `clickhouse_keeper_*` | `ensemble`, `member` |
 | `clickhouse_object_store_*` | `store` |
 | `replwatch_collector_*` | `collector`, `target` |
@@ -34,7 +35,7 @@ Every series about a cluster has `clickhouse_cluster`. No part name or error tex
 
 Tables with one name and path in different ensembles or chroots also have `ensemble`. No other table has it.
 
-A family that is broken down further adds `cause`, `kind`, `error`, `operation`, `reason` or `role`.
+A family that is broken down further adds `cause`, `disk`, `kind`, `error`, `operation`, `reason` or `role`.
 
 ## Absent values
 

@@ -93,6 +93,9 @@ fn places<'a>(view: &View<'a>, subject: Subject<'a>) -> Vec<Place<'a>> {
             own.map(|shard| place_in(shard, name)).collect()
         }
         Subject::AllShards { database, table } => shards(database, table).collect(),
+        Subject::LocalTable { server, database, table } => {
+            shards(database, table).chain([Place::Server(server)]).collect()
+        }
         Subject::Objects { store, database, table } => {
             shards(database, table).chain([Place::Store(store)]).collect()
         }

@@ -6,3 +6,4 @@ mod churn;
 mod verify;
 mod sends;
 mod writes;
+mod schema;

@@ -1,8 +1,11 @@
-//! Each replicated table's effective settings, the remote disks, and the tables that are dropped or detached.
+//! Each replicated table's effective settings, the remote disks, the tables that are dropped or detached, and
+//! the databases, views and other tables around them.
 
 mod catalog;
+mod definitions;
 mod storage;
 mod unlisted;
+mod write_limits;
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;

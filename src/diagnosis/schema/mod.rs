@@ -1,0 +1,21 @@
+//! Whether the servers of a shard have the same tables, and different shards have different rows.
+
+mod differences;
+mod drift;
+mod members;
+mod overlap;
+
+use self::members::Members;
+use super::condition::Kind;
+use super::examiner::Examiner;
+
+/// Only what differs becomes a subject, so an earlier fault is over only when every server has been read.
+pub fn examine(examiner: &mut Examiner<'_, '_>) {
+    let members = Members::of(examiner.view);
+    if !members.is_complete {
+        examiner.others_are_unknown(Kind::SchemaDrift);
+        examiner.others_are_unknown(Kind::ShardsOverlap);
+    }
+    drift::examine(examiner, &members);
+    overlap::examine(examiner, &members);
+}
