@@ -5,7 +5,7 @@ use super::collectors::{
     sessions, settings, store_probe, topology,
 };
 use super::job::{Job, Runner};
-use super::{locks, objects, znodes};
+use super::{locks, objects, verification, znodes};
 
 pub fn all_jobs() -> Vec<Box<dyn Job>> {
     vec![
@@ -30,6 +30,7 @@ pub fn all_jobs() -> Vec<Box<dyn Job>> {
         Runner::<ddl::Ddl>::boxed(|snapshot| &mut snapshot.ddl),
         Runner::<databases::Databases>::boxed(|snapshot| &mut snapshot.databases),
         Runner::<locks::LockAudit>::boxed(|snapshot| &mut snapshot.locks),
+        Runner::<verification::ReplicaComparison>::boxed(|snapshot| &mut snapshot.verification),
         Runner::<objects::ObjectSample>::boxed(|snapshot| &mut snapshot.object_sample),
         Runner::<objects::DataScan>::boxed(|snapshot| &mut snapshot.data_scan),
     ]

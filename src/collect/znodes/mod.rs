@@ -5,6 +5,7 @@
 
 mod agenda;
 mod allowance;
+mod quorum;
 mod read;
 mod round;
 

@@ -7,6 +7,7 @@ use crate::model::replica::{EntryGroup, ReplicaState, ReplicaStatus, TableQueue}
 use crate::model::server::Address;
 use crate::model::settings::TableSettings;
 use crate::model::snapshot::Snapshot;
+use crate::model::writes::Crowding;
 use crate::model::znodes::{ReplicaZnodes, TableZnodes};
 
 /// A table's ensemble and path.
@@ -123,6 +124,9 @@ impl<'a> Table<'a> {
 
     /// Whether the last sweep saw something that may be passing, and so must be read again soon.
     pub fn needs_confirming(&self) -> bool {
+        if self.znodes.is_some_and(|znodes| znodes.swept.quorum.is_some()) {
+            return true;
+        }
         let pins_log = |replica: &Replica<'_>| {
             let behind = self.entries_behind(replica).zip(self.log_limit());
             replica.status == ReplicaStatus::Writable && behind.is_some_and(|(behind, limit)| behind > limit)
@@ -165,6 +169,12 @@ impl<'a> Replica<'a> {
     ) -> Option<Option<&'a T>> {
         self.state?;
         Some(self.server?.read(collector)?.get(self.local_name.0, self.local_name.1))
+    }
+
+    /// `None` if its parts were not read, or are far from every limit.
+    pub fn crowding(&self) -> Option<Crowding> {
+        let read = self.state.and(self.server)?.read(|snapshot| &snapshot.part_counts)?;
+        read.tables.get(self.local_name.0, self.local_name.1)?.crowding()
     }
 
     pub fn queue(&self) -> Option<Option<&'a TableQueue>> {

@@ -185,7 +185,7 @@ impl Day {
         self.cluster.injection = Some(Injection::new(&FAULTS[fault], wavers, self.second + TICK, hold));
         if FAULTS[fault].needs_memory() {
             for daemon in &mut self.daemons {
-                daemon.next_trouble = daemon.next_trouble.max(self.second + HOUR);
+                daemon.next_trouble = daemon.next_trouble.max(self.second + FAULTS[fault].ripens + HOUR);
             }
         }
         self.summary.episodes.push(Episode { fault, wavers, has_blind_twin: false });
