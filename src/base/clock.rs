@@ -33,7 +33,7 @@ impl Add<Duration> for Moment {
 }
 
 /// Both clocks, read together.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Now {
     pub moment: Moment,
     pub unix_millis: i64,

@@ -11,5 +11,9 @@ pub const SERIES: usize = 2_000_000;
 pub const FINDINGS: usize = 100_000;
 /// Locks that one scan follows up because no part explains them.
 pub const DOUBTFUL_LOCKS: usize = 200_000;
+/// Parts of one partition, on all its replicas together, that a comparison lists.
+pub const COMPARED_PARTS: usize = 300_000;
+/// Differences that are kept for one table.
+pub const DIFFERENCES: usize = 2000;
 /// Servers of one cluster, configured or discovered.
 pub const SERVERS: usize = 500;

@@ -12,5 +12,6 @@ pub mod row_hashes;
 pub mod sample;
 pub mod scheduler;
 mod timetable;
+mod verification;
 pub mod watch;
 mod znodes;

@@ -19,7 +19,8 @@ pub struct Verification {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
-    /// When a comparison of all its replicas last came to a verdict, whichever that was.
+    /// When a comparison of all its replicas last accounted for every block: as equal, as different, or as
+    /// waiting in a queue. The last of those is `undecided` too.
     pub verified_at: Option<Now>,
     /// Each was seen in two readings. It stays until a later comparison shows that it is gone.
     pub differences: Vec<Difference>,

@@ -6,7 +6,7 @@ use crate::base::text::literals;
 use crate::model::server::Schema;
 
 /// With more names than this, the server is asked about all its tables, to keep the query short.
-pub const NAMED_TABLES: usize = 500;
+const NAMED_TABLES: usize = 500;
 
 /// Patch parts hold no data rows.
 const DATA_PARTS: &str = "active AND engine LIKE 'Replicated%' AND name NOT LIKE 'patch-%'";
