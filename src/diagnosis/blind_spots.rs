@@ -103,6 +103,7 @@ fn patience(setup: &Setup, collector: CollectorId) -> Duration {
     match collector {
         CollectorId::DataScan => Duration::from_hours(24),
         CollectorId::Locks | CollectorId::ObjectSample => of_a_poll.max(setup.cluster.zero_copy.interval * 8),
+        CollectorId::Verification => of_a_poll.max(setup.cluster.verify.interval),
         _ => of_a_poll,
     }
 }

@@ -152,7 +152,7 @@ fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -
         }
         UnknownReason::NotScanned => format!("The latest scan could not cover {subject}."),
         UnknownReason::NotCompared => {
-            format!("The replicas of {subject} have yet to be compared. `replwatch verify` does it now.")
+            format!("The replicas of {subject} are not yet known to agree. `replwatch verify` says more.")
         }
         UnknownReason::ComparisonOverdue => {
             format!("The comparison of the replicas of {subject} is long overdue. `replwatch verify` says why.")
