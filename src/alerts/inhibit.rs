@@ -100,7 +100,12 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     (
         Kind::TableNotLoaded,
         Link::Server,
-        &[(Kind::Blind, &[]), INACTIVE, DATABASE, (ERRORS, &[Error(ServerError::TooManyUnexpectedDataParts)])],
+        &[
+            (Kind::Blind, &[]),
+            INACTIVE,
+            DATABASE,
+            (ERRORS, &[Error(ServerError::TooManyUnexpectedDataParts)]),
+        ],
     ),
     (Kind::TableNotLoaded, Link::NamedTable, &[INACTIVE, NONE_ACTIVE]),
     // Audits that join servers fail with its error, and its server starts no DDL worker.

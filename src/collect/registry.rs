@@ -1,8 +1,8 @@
 //! Every collector, with its place in the snapshot.
 
 use super::collectors::{
-    broken_parts, counters, databases, ddl, discovery, disks, loading, members, mutations, origins, part_counts, queue, replicas, sends, server,
-    sessions, settings, store_probe, topology,
+    broken_parts, counters, databases, ddl, discovery, disks, loading, members, mutations, origins,
+    part_counts, queue, replicas, sends, server, sessions, settings, store_probe, topology,
 };
 use super::job::{Job, Runner};
 use super::{locks, objects, verification, znodes};

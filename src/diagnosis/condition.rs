@@ -46,7 +46,7 @@ pub enum Kind {
     MetadataMismatch,
     SplitBrain,
     DdlStuck,
-        DatabaseReplica,
+    DatabaseReplica,
     Diverged,
     RowsDetached,
     SchemaDrift,
@@ -155,7 +155,9 @@ fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -
             format!("The replicas of {subject} are not yet known to agree. `replwatch verify` says more.")
         }
         UnknownReason::ComparisonOverdue => {
-            format!("The comparison of the replicas of {subject} is long overdue. `replwatch verify` says why.")
+            format!(
+                "The comparison of the replicas of {subject} is long overdue. `replwatch verify` says why."
+            )
         }
         UnknownReason::LockInDoubt => {
             format!("{subject} holds a zero-copy lock that no part explains yet. `replwatch locks` says why.")

@@ -31,7 +31,7 @@ pub enum Subject<'a> {
         database: &'a str,
         table: &'a str,
     },
-        /// A table of any engine, as one server has it or lacks it. `table` is empty for a whole database.
+    /// A table of any engine, as one server has it or lacks it. `table` is empty for a whole database.
     LocalTable {
         server: &'a str,
         database: &'a str,
@@ -107,7 +107,7 @@ impl<'a> Subject<'a> {
             Self::AllShards { database, table } => {
                 [("database", database), ("table", table), NONE, NONE, NONE]
             }
-                        Self::LocalTable { server, database, table } => {
+            Self::LocalTable { server, database, table } => {
                 [("server", server), ("database", database), ("table", table), NONE, NONE]
             }
             Self::Objects { store, database, table } => {
@@ -123,11 +123,9 @@ impl<'a> Subject<'a> {
     pub fn table_name(&self) -> Option<(&'a str, &'a str)> {
         match *self {
             Self::Table(table) | Self::Replica { table, .. } => Some((table.database, table.name)),
-                        Self::AllShards { database, table }
+            Self::AllShards { database, table }
             | Self::LocalTable { database, table, .. }
-            | Self::Objects { database, table, .. } => {
-                Some((database, table))
-            }
+            | Self::Objects { database, table, .. } => Some((database, table)),
             _ => None,
         }
     }
@@ -138,7 +136,7 @@ impl<'a> Subject<'a> {
             Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {
                 Some(name)
             }
-                        Self::LocalTable { server, .. } => Some(server),
+            Self::LocalTable { server, .. } => Some(server),
             Self::Replica { server, .. } | Self::DatabaseReplica { server, .. } => server,
             _ => None,
         }
@@ -187,7 +185,7 @@ impl<'a> Subject<'a> {
             Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
                 replicas().any(|replica| replica.local_name == (database, table))
             }
-                        Self::LocalTable { database, table, .. } => replicas().any(|replica| {
+            Self::LocalTable { database, table, .. } => replicas().any(|replica| {
                 replica.local_name.0 == database && (table.is_empty() || replica.local_name.1 == table)
             }),
             Self::DatabaseReplica { database, .. } => database == shard.database,
@@ -215,8 +213,10 @@ impl fmt::Display for Subject<'_> {
             Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
                 f.write_str(&table_name(database, table))
             }
-                        Self::LocalTable { server, database, table: "" } => write!(f, "database {database} on {server}"),
-            Self::LocalTable { server, database, table } => write!(f, "{} on {server}", table_name(database, table)),
+            Self::LocalTable { server, database, table: "" } => write!(f, "database {database} on {server}"),
+            Self::LocalTable { server, database, table } => {
+                write!(f, "{} on {server}", table_name(database, table))
+            }
             Self::DatabaseReplica { database, name, .. } => write!(f, "{name} of database {database}"),
         }
     }

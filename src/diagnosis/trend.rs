@@ -55,7 +55,8 @@ impl Trend {
     /// How long it takes to rise by `amount`, at its pace over the window. Less than an interval shows no pace.
     pub fn time_to_rise_by(&self, amount: f64) -> Option<Duration> {
         let (&(first_at, first), (at, value)) = (self.points.front()?, self.latest());
-        let seen_for = Some(at.since(first_at)).filter(|seen_for| *seen_for >= self.interval && value > first)?;
+        let seen_for =
+            Some(at.since(first_at)).filter(|seen_for| *seen_for >= self.interval && value > first)?;
         Duration::try_from_secs_f64(seen_for.as_secs_f64() * amount / (value - first)).ok()
     }
 

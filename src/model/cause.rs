@@ -70,7 +70,7 @@ pub enum FaultCause {
     NearlyLost,
     DdlStuck,
     Inactive,
-        // Replicas that differ. They also have `MissingBlocks`.
+    // Replicas that differ. They also have `MissingBlocks`.
     DifferentContent,
     NotInZookeeper,
     // Detached parts, by their prefix.

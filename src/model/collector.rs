@@ -25,7 +25,7 @@ pub enum CollectorId {
     Databases,
     Locks,
     ObjectSample,
-        DataScan,
+    DataScan,
     Verification,
 }
 

@@ -51,7 +51,7 @@ pub struct Snapshot {
     pub databases: Readings<Vec<DatabaseReplica>>,
     pub locks: Readings<LockScan>,
     pub object_sample: Readings<Sample>,
-        pub data_scan: Readings<BucketScan>,
+    pub data_scan: Readings<BucketScan>,
     pub verification: Readings<Verification>,
     /// Empty, except in `verify --rows`.
     #[serde(default)]
@@ -116,7 +116,7 @@ impl Snapshot {
             .chain(of(CollectorId::Databases, &self.databases))
             .chain(of(CollectorId::Locks, &self.locks))
             .chain(of(CollectorId::ObjectSample, &self.object_sample))
-                        .chain(of(CollectorId::DataScan, &self.data_scan))
+            .chain(of(CollectorId::DataScan, &self.data_scan))
             .chain(of(CollectorId::Verification, &self.verification))
     }
 }

@@ -110,7 +110,9 @@ fn shard_number(view: &View<'_>, table: &Table<'_>) -> Option<u32> {
 
 fn unknown_table(view: &View<'_>, title: &str) -> Failure {
     for (server, _, failures) in view.snapshot.loading.each_current() {
-        if let Some(failure) = failures.iter().find(|failed| table_name(&failed.database, &failed.table) == title) {
+        if let Some(failure) =
+            failures.iter().find(|failed| table_name(&failed.database, &failed.table) == title)
+        {
             let advice = "keep its data, and follow the runbook of ClickHouseTableNotLoaded";
             let message = format!("{title} failed to load on {server}; {advice}: {}", failure.error);
             return Failure::new(Cause::NotFound, message);

@@ -5,19 +5,19 @@
 mod detached;
 mod distributed;
 mod divergence;
-mod loading;
-mod schema;
-mod verification;
-mod writes;
 mod ensemble;
 pub mod finding;
+mod loading;
 mod loss;
 mod queues;
 mod replicas;
 pub mod rule;
 pub mod rulebook;
+mod schema;
 mod servers;
 mod stores;
+mod verification;
+mod writes;
 mod zero_copy;
 
 use self::rule::Rule;
@@ -60,7 +60,7 @@ pub static ALL: &[&Rule] = &[
     &divergence::METADATA_MISMATCH,
     &divergence::SPLIT_BRAIN,
     &divergence::DDL_STUCK,
-        &divergence::DATABASE_REPLICA_UNHEALTHY,
+    &divergence::DATABASE_REPLICA_UNHEALTHY,
     &verification::DIVERGED,
     &detached::ROWS_DETACHED,
     &schema::DRIFT,

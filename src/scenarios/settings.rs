@@ -41,7 +41,17 @@ ClickHouseReplicationLogPinned warning 15m 2
 ClickHouseMetadataMismatch warning 15m
 ClickHouseSplitBrain critical 10m
 ClickHouseDDLStuck warning 0s 30m
-ClickHouseDatabaseReplicaUnhealthy warning 10m 10m";
+ClickHouseDatabaseReplicaUnhealthy warning 10m 10m
+ClickHouseReplicasDiverged critical 0s
+ClickHouseRowsDetached warning 0s 1day
+ClickHouseSchemaDrift warning 10m 10m
+ClickHouseShardsOverlap warning 10m
+ClickHouseInsertsRefused critical 3m
+ClickHouseTooManyParts warning 15m 0.5
+ClickHouseDiskFilling warning 15m 1day
+ClickHouseDistributedSendsStuck warning 15m
+ClickHouseTableNotLoaded critical 3m
+ClickHouseTooManyZnodes warning 0s 20000";
 
 #[test]
 fn the_defaults_are_the_published_ones() {

@@ -5,8 +5,8 @@ mod daemon;
 mod ensembles;
 mod exposition;
 mod replicas;
-mod sends;
 mod schema;
+mod sends;
 mod servers;
 mod stores;
 #[cfg(test)]

@@ -36,7 +36,8 @@ pub struct Fault {
 impl Fault {
     /// Only a daemon that saw it begin can tell it in time, so no daemon restarts until it has paged.
     pub fn needs_memory(&self) -> bool {
-        ["ClickHouseNoActiveReplica", "ClickHouseZeroCopyStaleLocks", "ClickHouseDiskFilling"].contains(&self.alert)
+        ["ClickHouseNoActiveReplica", "ClickHouseZeroCopyStaleLocks", "ClickHouseDiskFilling"]
+            .contains(&self.alert)
     }
 }
 

@@ -14,8 +14,8 @@ use crate::model::counters::ErrorCount;
 use crate::model::ddl::Tasks;
 use crate::model::locks::LockVerdict;
 use crate::model::replica::Unfinished;
-use crate::scenarios::schema::{add_inlet, add_view};
 use crate::model::sends::SendQueue;
+use crate::scenarios::schema::{add_inlet, add_view};
 
 /// Where an activity or a fault stands. Times are in seconds.
 pub struct Stage {

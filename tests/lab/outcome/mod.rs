@@ -3,7 +3,7 @@
 mod absent_rows;
 mod causes;
 mod churn;
-mod verify;
-mod sends;
-mod writes;
 mod schema;
+mod sends;
+mod verify;
+mod writes;

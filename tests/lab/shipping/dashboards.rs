@@ -15,7 +15,9 @@ fn every_panel_has_data_from_a_faulty_cluster() {
     let mut queries = panel_queries();
     let cluster = Cluster::builder(&[Version::V25_8; 2]).zookeeper_members(3).minio().start();
     let (hdfs, alertmanager) = (Hdfs::start(), Alertmanager::launch());
-    for (table, settings) in [("shared", ZERO_COPY), ("outrun", SHORT_LOG), ("mutating", "parts_to_throw_insert = 5")] {
+    for (table, settings) in
+        [("shared", ZERO_COPY), ("outrun", SHORT_LOG), ("mutating", "parts_to_throw_insert = 5")]
+    {
         cluster.create_table(table, settings);
         cluster.insert(0, table, 2);
         cluster.sync(table);

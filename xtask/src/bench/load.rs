@@ -1,7 +1,8 @@
 //! What watching costs real servers, beside `SELECT * FROM system.replicas` on each server, each interval.
 //!
-//! The daemon runs 15 times as fast as by default, with its sweep and its read budget scaled alike, so a figure
-//! for one interval holds for the defaults too. Reads are counted by ZooKeeper, and query time by ClickHouse.
+//! The daemon runs 15 times as fast as by default, with its sweep, its comparisons and its read budget scaled
+//! alike, so a figure for one interval holds for the defaults too. Reads are counted by ZooKeeper, and query time
+//! by ClickHouse.
 
 use std::path::Path;
 use std::thread;
@@ -10,12 +11,14 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use serde_json::json;
 use xtask::{Cluster, Daemon, Operator, Reading, SHORT_LOG, Server, Version, wait_for, wait_for_ok};
 
-use super::observe::{failing_polls, poll_seconds, shows, values};
+use super::QUIET;
+use super::observe::{failing_polls, has_verified, poll_seconds, shows, values};
 use super::results::{Results, Target, Unit};
 
 const SIZES: [usize; 2] = [500, 2000];
 const INTERVAL: Duration = Duration::from_secs(1);
 const INTERVALS_PER_SWEEP: u32 = 40;
+const INTERVALS_PER_COMPARISON: u32 = 20;
 const READS_PER_SECOND: u32 = 500 * 15;
 /// With a server down every table is in trouble, and all intervals cost the same.
 const INTERVALS_IN_TROUBLE: u32 = 10;
@@ -23,10 +26,6 @@ const IDLE_RUN: Duration = Duration::from_secs(5);
 const BASELINE_ROUNDS: u32 = 10;
 const CREATING_THREADS: usize = 6;
 const LOST: &str = "clickhouse_replica_lost";
-
-/// Keeps ClickHouse's own reads from drowning those that are measured.
-const QUIET: &str = "cleanup_delay_period = 3600, max_cleanup_delay_period = 3600, \
-    merge_selecting_sleep_ms = 3600000, max_merge_selecting_sleep_ms = 3600000";
 
 pub fn run(binary: &Path, results: &mut Results) {
     let cluster = Cluster::builder(&[Version::V25_8; 2])
@@ -80,7 +79,9 @@ impl Bench<'_> {
         for reading in Reading::BOTH {
             // Taken anew for each, since a machine's speed drifts.
             let baseline = self.baseline(idle);
-            let cost = self.watch(&self.start_daemon(reading), INTERVALS_PER_SWEEP, idle);
+            let daemon = self.start_daemon(reading);
+            wait_for_ok("the first comparison of every table", || has_verified(&daemon, self.tables));
+            let cost = self.watch(&daemon, INTERVALS_PER_SWEEP, idle);
             let work = format!("{} healthy tables, {}", self.tables, wording(reading));
             results.compare(
                 &format!("{work}: ZooKeeper reads an interval"),
@@ -94,7 +95,7 @@ impl Bench<'_> {
                 Unit::Milliseconds,
                 cost.query_millis,
                 (baseline.query_millis, "`SELECT *`"),
-                Target::Fraction(3),
+                Target::Fraction(2),
             );
         }
     }
@@ -135,6 +136,8 @@ impl Bench<'_> {
     fn start_daemon(&self, reading: Reading) -> Daemon {
         let mut operator = Operator::new(self.binary, &self.cluster, reading);
         operator.config["interval"] = json!(humantime::format_duration(INTERVAL).to_string());
+        operator.cluster_config()["verify"]["interval"] =
+            json!(humantime::format_duration(INTERVAL * INTERVALS_PER_COMPARISON).to_string());
         let zookeeper = &mut operator.cluster_config()["zookeeper"];
         zookeeper["sweep_interval"] =
             json!(humantime::format_duration(INTERVAL * INTERVALS_PER_SWEEP).to_string());

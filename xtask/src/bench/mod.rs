@@ -6,6 +6,8 @@ mod limits;
 mod load;
 mod locks;
 mod observe;
+mod parts;
+mod real_parts;
 mod results;
 mod scale;
 mod stand_in;
@@ -25,6 +27,10 @@ use self::trial::Stage;
 /// A `max_reads_per_second` that never makes a reader wait.
 const LIFTED_BUDGET: u32 = 1_000_000_000;
 
+/// Table settings that keep ClickHouse's own reads from drowning those that are measured.
+const QUIET: &str = "cleanup_delay_period = 3600, max_cleanup_delay_period = 3600, \
+    merge_selecting_sleep_ms = 3600000, max_merge_selecting_sleep_ms = 3600000";
+
 #[derive(clap::Args)]
 pub struct Options {
     /// The parts to run [default: all]
@@ -38,6 +44,8 @@ enum Part {
     Load,
     /// The audit of 100,000 locks on a real ZooKeeper
     Locks,
+    /// The comparison of replicas: 20,000 real parts, and a million on a stand-in
+    Parts,
     /// Scrapes, memory and growth, at sizes that need a stand-in
     Scale,
     /// The limits on series, findings and locks, under a cap on memory and time
@@ -62,6 +70,10 @@ pub fn run(options: &Options) -> ExitCode {
         locks::run(&binary, &mut results);
     }
     let stage = LazyCell::new(|| Stage { binary: &binary, original: Original::start() });
+    if wanted(Part::Parts) {
+        real_parts::run(&binary, &mut results);
+        parts::run(&stage, &mut results);
+    }
     if wanted(Part::Scale) {
         scale::run(&stage, &mut results);
     }

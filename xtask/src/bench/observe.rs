@@ -50,6 +50,15 @@ pub fn shows(daemon: &Daemon, name: &str, series: usize, sum: usize) -> Result<(
     ))
 }
 
+/// Whether a comparison of this many tables has come to a verdict, and found no difference.
+pub fn has_verified(daemon: &Daemon, tables: usize) -> Result<(), String> {
+    let verified = values(daemon, "clickhouse_table_last_verified_timestamp_seconds", &[]).len();
+    if verified != tables {
+        return Err(format!("{verified} of {tables} are verified; failing: {:?}", failing_polls(daemon)));
+    }
+    shows(daemon, "clickhouse_replica_diverged_rows", 0, 0)
+}
+
 pub fn failing_polls(daemon: &Daemon) -> Vec<String> {
     let polls = family(daemon, "replwatch_collector_up").samples;
     let failing = polls.iter().filter(|poll| poll.value == 0.0);

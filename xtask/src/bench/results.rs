@@ -9,6 +9,7 @@ pub enum Unit {
     Milliseconds,
     Seconds,
     Intervals,
+    Kilobytes,
     Megabytes,
 }
 
@@ -20,6 +21,7 @@ impl Unit {
             Self::Milliseconds => format!("{value:.1} ms"),
             Self::Seconds => format!("{value:.2} s"),
             Self::Intervals => format!("{value:.2} intervals"),
+            Self::Kilobytes => format!("{value:.1} kB"),
             Self::Megabytes => format!("{value:.0} MB"),
         }
     }

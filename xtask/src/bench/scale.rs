@@ -92,7 +92,7 @@ fn hung_servers(stage: &Stage<'_>, results: &mut Results) {
     results.compare(work, Unit::Intervals, gap, (healthy, "none hung"), MOST_POLL_GAP);
 }
 
-fn report_growth(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
+pub fn report_growth(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
     let (cpu, memory) = (format!("{work}: growth of CPU time"), format!("{work}: growth of peak memory"));
     results.compare(&cpu, Unit::Seconds, usage.cpu_seconds, (tenth.cpu_seconds, TENTH), MOST_GROWTH);
     results.compare(
@@ -104,7 +104,7 @@ fn report_growth(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage
     );
 }
 
-fn report_memory(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
+pub fn report_memory(results: &mut Results, work: &str, usage: &Usage, tenth: &Usage) {
     let work = format!("{work}: peak memory");
     results.compare(&work, Unit::Megabytes, usage.peak_megabytes, (tenth.peak_megabytes, TENTH), MOST_MEMORY);
 }

@@ -8,7 +8,9 @@ use serde_json::json;
 use xtask::{Daemon, Operator, wait_for_ok, wait_for_value};
 
 use super::LIFTED_BUDGET;
-use super::observe::{cpu_seconds, failing_polls, gzipped_metrics, peak_megabytes, shows, values};
+use super::observe::{
+    cpu_seconds, failing_polls, gzipped_metrics, has_verified, peak_megabytes, shows, values,
+};
 use super::stand_in::{Defect, ORPHANS, Original, QUEUE_DEPTH, Shape, StandIn};
 
 pub const INTERVAL: Duration = Duration::from_secs(2);
@@ -21,6 +23,7 @@ pub const PAIR: Shape = Shape {
     tables: 10,
     queued_tables: 0,
     parts: 0,
+    local_parts: 0,
     has_bucket: false,
     defect: Defect::None,
 };
@@ -70,6 +73,10 @@ impl Trial {
             trial.wait_shows("clickhouse_object_store_orphaned_objects", 1, ORPHANS);
             trial.wait_shows("clickhouse_object_store_missing_objects", 0, 0);
         }
+        wait_for_ok("the first comparison of every table", || {
+            trial.cluster.assert_understood();
+            has_verified(&trial.daemon, shape.shards * shape.tables)
+        });
         trial
     }
 

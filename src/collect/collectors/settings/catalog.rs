@@ -67,7 +67,20 @@ impl Catalog {
     pub async fn read(server: &Connection, filter: Option<&TableFilter>) -> Result<Self, Failure> {
         let (client, schema) = (&server.client, &server.info.schema);
         let mut catalog = Self { macros: server.info.macros.clone(), ..Self::default() };
-        let names = literals([LOG_LIMIT, BLOCKS_KEPT, ASYNC_BLOCKS_KEPT, MUTATIONS_KEPT, ZERO_COPY, LOCK_ROOT, COMPATIBLE, NO_FREEZE].iter().chain(&write_limits::NAMES));
+        let names = literals(
+            [
+                LOG_LIMIT,
+                BLOCKS_KEPT,
+                ASYNC_BLOCKS_KEPT,
+                MUTATIONS_KEPT,
+                ZERO_COPY,
+                LOCK_ROOT,
+                COMPATIBLE,
+                NO_FREEZE,
+            ]
+            .iter()
+            .chain(&write_limits::NAMES),
+        );
         for table in ["merge_tree_settings", "replicated_merge_tree_settings"] {
             if schema.has_table(table) {
                 let sql = format!("SELECT name, value FROM system.{table} WHERE name IN ({names})");
@@ -181,7 +194,8 @@ fn znodes_kept<'a>(setting: impl Fn(&str) -> Option<&'a String>) -> Directories 
         u32::try_from(number).unwrap_or(u32::MAX)
     };
     // With 0, finished mutations are kept for ever, and so are too many at the threshold.
-    let (blocks, async_blocks, mutations) = (kept(BLOCKS_KEPT), kept(ASYNC_BLOCKS_KEPT), kept(MUTATIONS_KEPT));
+    let (blocks, async_blocks, mutations) =
+        (kept(BLOCKS_KEPT), kept(ASYNC_BLOCKS_KEPT), kept(MUTATIONS_KEPT));
     Directories { block_numbers: 0, blocks, async_blocks, mutations }
 }
 

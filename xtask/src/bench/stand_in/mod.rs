@@ -4,6 +4,7 @@
 //! know fails the benchmark: an unmultiplied reply would make a new collector look free.
 
 mod bucket;
+mod comparison;
 mod original;
 mod queries;
 mod shape;
@@ -11,7 +12,7 @@ mod znodes;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -45,13 +46,14 @@ struct Node {
     started: Instant,
     hung: AtomicBool,
     replica_polls: Mutex<Vec<Instant>>,
+    comparison_bytes: AtomicUsize,
     unknown_request: OnceLock<String>,
 }
 
 impl StandIn {
     pub fn start(original: &Arc<Original>, shape: Shape) -> Self {
         let node = |index| {
-            let (hung, replica_polls, unknown_request) = Default::default();
+            let (hung, replica_polls, comparison_bytes, unknown_request) = Default::default();
             Arc::new(Node {
                 original: original.clone(),
                 shape,
@@ -59,6 +61,7 @@ impl StandIn {
                 started: Instant::now(),
                 hung,
                 replica_polls,
+                comparison_bytes,
                 unknown_request,
             })
         };
@@ -98,6 +101,11 @@ impl StandIn {
         times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default()
     }
 
+    /// Of the replies that all servers have given to comparisons of replicas.
+    pub fn comparison_bytes(&self) -> usize {
+        self.nodes.iter().map(|node| node.comparison_bytes.load(Relaxed)).sum()
+    }
+
     pub fn assert_understood(&self) {
         if let Some(request) = self.nodes.iter().find_map(|node| node.unknown_request.get()) {
             panic!("the stand-in has no answer to this request: {request:.2000}");
@@ -112,13 +120,22 @@ impl Node {
     }
 }
 
-async fn answer_query(State(node): State<Arc<Node>>, sql: String) -> Response {
+async fn answer_query(State(node): State<Arc<Node>>, uri: Uri, sql: String) -> Response {
     if node.hung.load(Relaxed) {
         std::future::pending::<()>().await;
     }
     let Some(rows) = block_in_place(|| queries::answer(&node, &sql)) else { return node.refuse(sql) };
     let chunks = stream::iter(rows).map(|row| format!("{row}\n")).chunks(256);
-    Body::from_stream(chunks.map(|lines| Ok::<_, Infallible>(lines.concat()))).into_response()
+    // The query's id names its collector.
+    let is_comparison = uri.query().is_some_and(|parameters| parameters.contains("-verification-"));
+    let send = move |lines: Vec<String>| {
+        let chunk = lines.concat();
+        if is_comparison {
+            node.comparison_bytes.fetch_add(chunk.len(), Relaxed);
+        }
+        Ok::<_, Infallible>(chunk)
+    };
+    Body::from_stream(chunks.map(send)).into_response()
 }
 
 async fn answer_s3(State(node): State<Arc<Node>>, Query(query): Query<HashMap<String, String>>) -> Response {

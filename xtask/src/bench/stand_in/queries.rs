@@ -8,12 +8,11 @@ use serde_json::{Value, json};
 
 use super::original::{LOCAL, QUEUED, SHARED, like};
 use super::shape::{
-    CREATED_UNIX, DISK_PATH, Defect, FILES_PER_PART, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, key, number_of,
-    part_directory, part_name, part_number, table_name, table_path, uuid,
+    CREATED_UNIX, DATABASE, DISK_PATH, Defect, FILES_PER_PART, OBJECT_BYTES, PREFIX, QUEUE_DEPTH, key,
+    number_of, part_directory, part_name, part_number, table_name, table_path, uuid,
 };
-use super::{Node, Rows, literals, znodes};
+use super::{Node, Rows, comparison, literals, znodes};
 
-const DATABASE: &str = "analytics";
 const UPTIME_AT_START: u64 = 86_400;
 
 pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
@@ -24,12 +23,15 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         "macros" => macros(node, sql),
         "clusters" => topology(node, sql),
         "zookeeper" => znodes::answer(node, sql),
+        "replicas" if sql.contains(" AS writable_path") => comparison::writable(node, sql),
         "replicas" => replicas(node, sql),
         "replication_queue" => queues(node, sql),
         "tables" => definitions(node, sql),
         // No table is near its limit of parts.
         "parts" if sql.contains(" AS in_partition") => rows(None),
         "disks" if selects("name, free_space") => rows(node.original.rows(sql).to_vec()),
+        "parts" if sql.contains(" AS digest") => comparison::digests(node, sql),
+        "parts" if sql.contains(" AS keeps_rows") => comparison::parts(node, sql),
         "parts" if selects("name AS part") => held_parts(node, sql),
         "parts" => active_parts(node, sql),
         "remote_data_paths" if selects("path AS disk") => references(node, sql),
@@ -55,6 +57,7 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         | "metrics"
         | "mutations"
         | "processes"
+        | "replicated_fetches"
         | "replicated_merge_tree_settings"
         | "settings"
         | "storage_policies"

@@ -1,5 +1,7 @@
 //! The stand-in's cluster. Each name is made from a number and gives it back, so that nothing is stored.
 
+pub const DATABASE: &str = "analytics";
+pub const PARTITION: &str = "202401";
 /// Entries in a queue that is not empty.
 pub const QUEUE_DEPTH: usize = 150;
 /// Objects in the bucket, after all the others, that no part refers to.
@@ -23,6 +25,8 @@ pub struct Shape {
     pub queued_tables: usize,
     /// Of each table, on S3 and locked by every replica. Only for a single shard.
     pub parts: usize,
+    /// Of each table, as a comparison of its replicas sees them. With none, its digest is that of one part.
+    pub local_parts: usize,
     /// Whether the daemon is told of the bucket, and scans it.
     pub has_bucket: bool,
     pub defect: Defect,
@@ -35,6 +39,8 @@ pub enum Defect {
     ReadOnly,
     /// The parts are gone, and their locks are not.
     PartsGone,
+    /// The first server has merged two parts of each table. The rows are the same, and no digest is.
+    MergedOnOneReplica,
 }
 
 impl Shape {
@@ -79,7 +85,7 @@ pub fn uuid(number: usize) -> String {
 }
 
 pub fn part_name(part: usize) -> String {
-    format!("202401_{part}_{part}_0")
+    format!("{PARTITION}_{part}_{part}_0")
 }
 
 pub fn part_directory(table: usize, part: usize) -> String {
