@@ -13,7 +13,7 @@ use std::time::Duration;
 use serde_json::json;
 use xtask::{Cluster, Daemon, Operator, Reading, Version, wait_for_ok};
 
-use self::gaps::{BUSY, GAPS};
+use self::gaps::{BUSY, GAPS, NO_ZNODE};
 use self::workload::{SEED, STEPS, TABLES};
 
 const DIVERGED: &str = "ClickHouseReplicasDiverged";
@@ -69,6 +69,7 @@ fn wait_same_rows(cluster: &Cluster, table: &str) {
 /// A daemon, and all that it has reported in mid-churn.
 struct Witness {
     reading: Reading,
+    operator: Operator,
     daemon: Daemon,
     findings: BTreeSet<String>,
     /// By table, as the bits of each timestamp. Their number is a lower bound.
@@ -81,7 +82,7 @@ impl Witness {
         operator.cluster_config()["verify"] = json!({"interval": "1s"});
         operator.cluster_config()["zookeeper"]["max_reads_per_second"] = json!(5000);
         let daemon = operator.start_daemon();
-        Self { reading, daemon, findings: BTreeSet::new(), verdict_times: BTreeMap::new() }
+        Self { reading, operator, daemon, findings: BTreeSet::new(), verdict_times: BTreeMap::new() }
     }
 
     fn look(&mut self) {
@@ -118,12 +119,14 @@ impl Witness {
                 let findings = report.find_all(DIVERGED, cause, &[("table", table)]);
                 findings.iter().any(|finding| finding["state"] == "firing")
             };
-            match GAPS.iter().find(|gap| !is_found(gap.table, gap.cause)) {
+            match GAPS.iter().find(|gap| gap.table != NO_ZNODE && !is_found(gap.table, gap.cause)) {
                 Some(gap) => Err(format!("{} has no {}: {report}", gap.table, gap.cause)),
                 None => Ok(report),
             }
         });
-        for finding in report.find_all(DIVERGED, "", &[]) {
+        let deep =
+            self.operator.expect_with(&["--deep"], DIVERGED, "not_in_zookeeper", &[("table", NO_ZNODE)]);
+        for finding in [&report, &deep].into_iter().flat_map(|report| report.find_all(DIVERGED, "", &[])) {
             let labels = &finding["labels"];
             let is_planted = GAPS.iter().any(|gap| {
                 labels["table"] == gap.table && gap.replica.is_none_or(|replica| labels["replica"] == replica)

@@ -12,6 +12,9 @@ const ROWS: usize = 10;
 /// Rows keep arriving in this table's damaged partition, from before its gap until that is found.
 pub const BUSY: &str = "busy";
 
+/// A daemon reads part znodes only after a replica was cut off, so here it is for `check --deep` to find.
+pub const NO_ZNODE: &str = "no_znode";
+
 pub struct Gap {
     pub table: &'static str,
     pub cause: &'static str,
@@ -20,7 +23,7 @@ pub struct Gap {
     plant: fn(&Cluster, &str),
 }
 
-pub const GAPS: [Gap; 6] = [
+pub const GAPS: [Gap; 7] = [
     Gap {
         table: "short_first",
         cause: "missing_blocks",
@@ -45,7 +48,8 @@ pub const GAPS: [Gap; 6] = [
         replica: None,
         plant: |cluster, table| swap_part(cluster, table, ROWS - 3),
     },
-    Gap { table: "no_znode", cause: "not_in_zookeeper", replica: Some("r2"), plant: delete_znode },
+    Gap { table: "other_level", cause: "different_content", replica: Some("r2"), plant: merge_badly },
+    Gap { table: NO_ZNODE, cause: "not_in_zookeeper", replica: Some("r2"), plant: delete_znode },
     Gap {
         table: BUSY,
         cause: "missing_blocks",
@@ -100,6 +104,20 @@ fn swap_part(cluster: &Cluster, table: &str, rows: usize) {
         }
     });
     cluster.sql(1, "DROP TABLE d.donor SYNC");
+}
+
+/// The second replica has the same blocks at another merge level, and fewer rows in them.
+fn merge_badly(cluster: &Cluster, table: &str) {
+    let (part, merged) = (of_only_part(cluster, table, "name"), "0_0_0_1");
+    let directory = PathBuf::from(of_only_part(cluster, table, "path"));
+    let znodes = format!("{}/parts", cluster.replica_path(1, table));
+    swap_part(cluster, table, ROWS - 3);
+    while_detached(cluster, 1, table, || {
+        fs::rename(&directory, directory.with_file_name(merged)).expect("cannot rename a part");
+        let znode = format!("{znodes}/{part}");
+        cluster.zk().create(&format!("{znodes}/{merged}"), &cluster.zk().get(&znode));
+        cluster.zk().delete(&znode);
+    });
 }
 
 fn delete_znode(cluster: &Cluster, table: &str) {
