@@ -166,6 +166,7 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
         ],
     ),
     (Kind::InsertsRefused, Link::Table, &[(Kind::TooManyParts, &[])]),
+    (Kind::QueueStuck, Link::Table, &[(Kind::TooManyParts, &[FaultCause::MergesStopped])]),
     (Kind::TooManyParts, Link::Table, &[BACKLOG]),
 ];
 

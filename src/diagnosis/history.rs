@@ -314,7 +314,7 @@ impl History {
     fn fold_sends(&mut self, view: &View<'_>) {
         for (server, at, sends) in view.snapshot.sends.each_current() {
             for (database, table, queues) in sends.each() {
-                for queue in queues.iter().filter(|queue| !queue.error.is_empty()) {
+                for queue in queues.iter().filter(|queue| queue.files > 0) {
                     let key = Key::WaitingSends((server, database, table), &queue.destination);
                     self.track(key, Some(at), queue.files as f64);
                 }

@@ -4,17 +4,17 @@ use super::condition::Kind;
 use super::examiner::{Context, Examiner, OrUnknown, Outcome, RIGHT, fault, fault_awaiting, minor};
 use super::history::Key;
 use super::subject::Subject;
-use super::trend::WINDOW;
+use super::trend::{Trend, WINDOW};
 use crate::base::text::count;
 use crate::model::cause::FaultCause;
 use crate::model::sends::SendQueue;
 use crate::model::view::{Server, View};
 
-/// A queue of this length is worth a note, though no send fails.
+/// A queue of this length is worth a note, though no send fails, and is a fault if it never gets shorter.
 const LONG_QUEUE: u64 = 100;
 
 pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
-    let view = examiner.view;
+    let (view, history) = (examiner.view, examiner.history);
     for &server in &view.servers {
         let (name, sends) = (server.name(), server.read(|snapshot| &snapshot.sends));
         if sends.is_none() || server.info().is_some_and(|info| !info.hidden_scopes.is_empty()) {
@@ -24,6 +24,14 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
             let subject = Subject::LocalTable { server: name, database, table };
             examiner
                 .check(Kind::SendsStuck, subject, |context| stuck(context, (name, database, table), queues));
+            // After a start, a queue that was stuck looks like any other long one.
+            let is_in_doubt = |queue: &SendQueue| {
+                let trend = history.trend(Key::WaitingSends((name, database, table), &queue.destination));
+                is_long_without_error(queue) && trend.and_then(Trend::is_falling) != Some(true)
+            };
+            if queues.iter().any(is_in_doubt) {
+                examiner.leave_open(Kind::SendsStuck, subject);
+            }
         }
     }
 }
@@ -55,6 +63,19 @@ fn stuck(context: &Context<'_>, table: (&str, &str, &str), queues: &[SendQueue])
         let statement = format!("{subject} set {} aside as broken, and will not try again.", inserts(broken));
         return fault(FaultCause::BrokenFiles, statement);
     }
+    // A send that hangs, or is slower than the inserts, leaves no error.
+    let window = context.intervals(WINDOW);
+    let never_shortens = |queue: &&SendQueue| {
+        let trend = context.history.trend(Key::WaitingSends(table, &queue.destination));
+        is_long_without_error(queue)
+            && trend.is_some_and(|trend| trend.covers(window) && trend.fell_within(window) == Some(false))
+    };
+    if let Some(queue) = queues.iter().find(never_shortens) {
+        let (files, destination) = (inserts(queue.files), &queue.destination);
+        let statement =
+            format!("{subject} holds {files} for {destination}. No send fails, but they get no fewer.");
+        return fault(FaultCause::Failing, statement);
+    }
     if let Some((queue, dead)) =
         failing().find_map(|queue| Some((queue, dead_destination(context.view, queue)?)))
     {
@@ -66,6 +87,10 @@ fn stuck(context: &Context<'_>, table: (&str, &str, &str), queues: &[SendQueue])
         return minor(None, format!("{subject} has yet to send {}.", inserts(waiting)));
     }
     RIGHT
+}
+
+fn is_long_without_error(queue: &SendQueue) -> bool {
+    queue.files >= LONG_QUEUE && queue.error.is_empty()
 }
 
 /// Sends use the native port, so a server is known by its host, or by the shards that it last called its own.

@@ -37,7 +37,10 @@ fn vitals(member: &str, stats: &Stats, followers: f64) -> Outcome {
             format!("{member} reports a digest mismatch, so its znodes may differ from its peers'.");
         return fault(FaultCause::DigestMismatch, statement);
     }
-    if let Some(synced) = stats.synced_followers.filter(|&synced| synced < followers) {
+    // Every member is asked `mntr`, but only a leader's count means anything.
+    if let Some(synced) =
+        stats.synced_followers.filter(|&synced| stats.role == "leader" && synced < followers)
+    {
         let statement = format!("Only {synced} of {followers} followers are synced with {member}.");
         return fault(FaultCause::FollowersNotSynced, statement);
     }

@@ -63,6 +63,19 @@ fn queues_that_move_are_normal() {
 }
 
 #[test]
+fn a_long_queue_that_only_grows_needs_no_error() {
+    let grow = |world: &mut World| world.r1.sends = vec![queue(100 + u64::from(world.polls), "")];
+    stuck().ignores(grow);
+    let faulty = Fixture::healthy().after(30, grow);
+    let finding = stuck().expect_in(&faulty);
+    assert!(!has_ended(&finding, &Fixture::unread("").after(POLLS, grow)), "a restart ends it");
+    assert!(has_ended(&finding, &faulty.after(1, |world| world.r1.sends.clear())));
+
+    let drain = |world: &mut World| world.r1.sends = vec![queue(u64::from(5000 - world.polls), "")];
+    assert!(stuck().find(&Fixture::healthy().after(30, drain)).is_none());
+}
+
+#[test]
 fn a_dead_server_explains_only_the_sends_that_wait_for_it() {
     let inhibitor = |queues: Vec<SendQueue>| {
         let fixture = Fixture::healthy().after(80, |world| {
