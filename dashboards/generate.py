@@ -313,8 +313,8 @@ def one_table() -> model.Dashboard:
          graph("Lost and broken parts", "Lost parts were replaced by empty ones. Broken parts were "
                "detached.", kinds(lost=gauge("clickhouse_table_lost_parts", TABLE),
                                   broken=replica("broken_parts")), f"{who}, kind")],
-        [graph("Rows on disk and in no query", "Each server's tables that failed to load, and 1 for a "
-               "table that lacks rows which ClickHouse itself detached.",
+        [graph("Rows on disk and in no query", "Each server's tables that failed to load, and "
+               "1 for a table that lacks rows which ClickHouse itself detached.",
                kinds(not_loaded=gauge("clickhouse_server_tables_not_loaded", f"{CLUSTER}, server"),
                      detached=gauge("clickhouse_table_rows_detached", TABLE)),
                "server, database, table, kind")],

@@ -834,6 +834,246 @@ groups:
       summary: >-
         ClickHouseDatabaseReplicaUnhealthy:{{ range $name, $value := $labels }}{{ if ne
         $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseReplicasDiverged
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseReplicasDiverged", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"})
+        or (ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseReplicasDiverged", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicasdiverged
+      summary: >-
+        ClickHouseReplicasDiverged:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseRowsDetached
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseRowsDetached", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"})
+        or (ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseRowsDetached", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhouserowsdetached
+      summary: >-
+        ClickHouseRowsDetached:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseSchemaDrift
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseSchemaDrift", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"})
+        or (ALERTS{alertname="ClickHouseSchemaDrift", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseSchemaDrift", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseSchemaDrift", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhouseschemadrift
+      summary: >-
+        ClickHouseSchemaDrift:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseShardsOverlap
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseShardsOverlap", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"})
+        or (ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseShardsOverlap", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhouseshardsoverlap
+      summary: >-
+        ClickHouseShardsOverlap:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseInsertsRefused
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseInsertsRefused", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"})
+        or (ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseInsertsRefused", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhouseinsertsrefused
+      summary: >-
+        ClickHouseInsertsRefused:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseTooManyParts
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseTooManyParts", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"})
+        or (ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseTooManyParts", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousetoomanyparts
+      summary: >-
+        ClickHouseTooManyParts:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseDiskFilling
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseDiskFilling", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"})
+        or (ALERTS{alertname="ClickHouseDiskFilling", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseDiskFilling", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseDiskFilling", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousediskfilling
+      summary: >-
+        ClickHouseDiskFilling:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseDistributedSendsStuck
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseDistributedSendsStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"})
+        or (ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseDistributedSendsStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousedistributedsendsstuck
+      summary: >-
+        ClickHouseDistributedSendsStuck:{{ range $name, $value := $labels }}{{ if ne
+        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseTableNotLoaded
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseTableNotLoaded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"})
+        or (ALERTS{alertname="ClickHouseTableNotLoaded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseTableNotLoaded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseTableNotLoaded", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousetablenotloaded
+      summary: >-
+        ClickHouseTableNotLoaded:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseTooManyZnodes
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseTooManyZnodes", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"})
+        or (ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseTooManyZnodes", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhousetoomanyznodes
+      summary: >-
+        ClickHouseTooManyZnodes:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ReplwatchDown
     expr: |-
       group by (clickhouse_cluster) (
