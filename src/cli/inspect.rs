@@ -129,18 +129,25 @@ pub async fn explain(
     shard: Option<u32>,
     format: Format,
 ) -> Result<()> {
-    let watches = watches(&config, cluster, false)?;
-    let [watch] = watches.as_slice() else {
-        bail!("name one of the clusters with --cluster: {}", cluster_names(&config))
-    };
-    watch.focus_on(table);
-    for mut sampled in sample(&config, &watches, |_| true, None).await {
+    let mut table = table.clone();
+    loop {
+        let watches = watches(&config, cluster, false)?;
+        let [watch] = watches.as_slice() else {
+            bail!("name one of the clusters with --cluster: {}", cluster_names(&config))
+        };
+        watch.focus_on(&table);
+        let Some(mut sampled) = sample(&config, &watches, |_| true, None).await.pop() else { return Ok(()) };
         let report = sampled.report();
+        // Alerts name views and Distributed tables too. The table behind one was out of focus, so read again.
+        if let Some(behind) = crate::plans::table_behind(&report.view, (&table.0, &table.1)) {
+            table = behind;
+            continue;
+        }
         let shards = crate::plans::find_shards(&report.view, (&table.0, &table.1), shard)?;
         let explanation = crate::plans::explain(&report, &shards, &gather(watch, &shards).await);
         emit(format, &explanation, || outputs::explanation::text(&explanation))?;
+        return Ok(());
     }
-    Ok(())
 }
 
 pub async fn locks(

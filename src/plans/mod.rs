@@ -57,6 +57,17 @@ pub fn find_shards<'v, 'a>(
     }
 }
 
+/// The replicated table that holds the rows of a view or a Distributed table.
+pub fn table_behind(view: &View<'_>, (database, table): (&str, &str)) -> Option<(String, String)> {
+    if !view.shards_of(database, table).is_empty() {
+        return None;
+    }
+    view.servers.iter().find_map(|server| {
+        let (database, table) = server.settings()?.definitions.table_behind(database, table)?;
+        (!view.shards_of(database, table).is_empty()).then(|| (database.to_owned(), table.to_owned()))
+    })
+}
+
 /// A shard for which there is no `evidence` is explained from the snapshot alone, and gets no source replica.
 pub fn explain(report: &ClusterReport<'_>, shards: &[&Table<'_>], evidence: &[Evidence]) -> Explanation {
     let (database, table) = shards.first().map(|shard| (shard.database, shard.name)).unwrap_or_default();

@@ -149,6 +149,28 @@ fn a_plain_table_in_a_replicated_database_is_a_fault_where_it_has_replicas() {
 }
 
 #[test]
+fn a_replicated_database_with_several_servers_may_leave_one_out() {
+    let held_by = |hosts: &'static [&'static str]| {
+        move |world: &mut World| {
+            add_inlet(world);
+            let host = &mut world.r1;
+            host.definitions.databases.insert("r".to_owned(), true);
+            host.shards.truncate(1);
+            host.shards.push(shard("r", 1, hosts, true));
+            *host.definitions.views.entry("r", "v") = MaterializedView {
+                source: Some(("d".to_owned(), "inlet".to_owned())),
+                target: ("d".to_owned(), "t".to_owned()),
+                changed_unix: YESTERDAY,
+                ..MaterializedView::default()
+            };
+        }
+    };
+    let alert = alert(DRIFT, &[("server", "ch2:8123"), ("database", "r")]);
+    alert.expect_in(&Fixture::healthy().after(POLLS, held_by(&["ch1:9000"])));
+    alert.ignores(held_by(&["ch1:9000", "ch3:9000"]));
+}
+
+#[test]
 fn shards_overlap() {
     let alert = alert("ClickHouseShardsOverlap", &[("database", "d"), ("table", "spread")]);
     alert.seen_by("settings").holds(read_through_two_shards);

@@ -156,7 +156,8 @@ fn would_be_fed(view: &MaterializedView, member: &Member<'_>, peer: &Member<'_>)
 /// A Replicated database brings its own tables, and has a condition for a replica that falls behind.
 fn is_expected(view: &View<'_>, name: Name<'_>, member: &Member<'_>, peer: &Member<'_>) -> bool {
     let is_kept_alike = member.definitions.is_replicated(name.0) && peer.definitions.is_replicated(name.0);
-    is_watched(view, name) && !is_kept_alike && !peer.has_own_layout(name.0)
+    let has_own_layout = || peer.has_own_layout(name.0) || member.is_left_out_of(name.0, peer);
+    is_watched(view, name) && !is_kept_alike && !has_own_layout()
 }
 
 /// Whether the peer has a shard of the table's size, in a cluster that the member is no part of.

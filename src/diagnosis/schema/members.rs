@@ -100,6 +100,15 @@ impl<'a> Member<'a> {
             && self.configured_shards().all(|shard| shards_in(&shard.cluster) != shards_in(database))
     }
 
+    /// Whether a Replicated database does without this server: it has several others, and this one is not empty.
+    pub fn is_left_out_of(&self, database: &str, peer: &Member<'_>) -> bool {
+        let shards = peer.entries.iter().filter(|shard| shard.cluster == database);
+        peer.definitions.is_replicated(database)
+            && !self.definitions.databases.contains_key(database)
+            && shards.map(|shard| shard.hosts.len()).sum::<usize>() > 1
+            && self.settings.tables.each().next().is_some()
+    }
+
     /// Whether it has a table of this name that can take inserts and pass them to views.
     pub fn has_table(&self, database: &str, table: &str) -> bool {
         self.replicates(database, table)
