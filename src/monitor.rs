@@ -10,6 +10,7 @@ use crate::cluster_report::{ClusterReport, MonitorState};
 use crate::config::{Config, DEFAULT_ENSEMBLE};
 use crate::diagnosis::condition::Kind;
 use crate::diagnosis::diagnose;
+use crate::model::cause::FaultCause;
 use crate::model::lead::Lead;
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
@@ -72,7 +73,12 @@ impl Monitor {
                 },
             })
         };
-        self.engine.adopted().filter_map(lead).collect()
+        let part_znodes = |finding: &Finding| {
+            let path = finding.labels.get("zookeeper_path")?;
+            (finding.cause == Some(FaultCause::NotInZookeeper))
+                .then(|| Lead::PartZnodes { path: path.to_owned() })
+        };
+        self.engine.adopted().filter_map(lead).chain(self.engine.adopted().filter_map(part_znodes)).collect()
     }
 
     pub fn state(&self) -> &MonitorState {

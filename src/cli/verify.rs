@@ -64,8 +64,12 @@ async fn compare(
     selection: Option<&Selection>,
     rows: bool,
 ) -> VerifiedTables {
-    if let Some(Selection::One(name)) = selection {
-        watches.iter().for_each(|watch| watch.focus_on(name));
+    for watch in watches {
+        match selection {
+            Some(Selection::One(name)) => watch.focus_on(name),
+            Some(Selection::Matching(pattern)) => watch.focus_on_matches(pattern),
+            None => {}
+        }
     }
     let is_wanted = |table: &Table<'_>| selection.is_none_or(|selection| selection.has(table));
     let samples = sample(config, watches, |collector| NEEDED.contains(&collector), None).await;

@@ -10,7 +10,7 @@ use crate::base::clock::Now;
 use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::mutex::lock;
-use crate::config::{self, DEFAULT_ENSEMBLE};
+use crate::config::{self, DEFAULT_ENSEMBLE, TablePattern};
 use crate::model::reading::Readings;
 use crate::model::server::{Address, ServerInfo};
 use crate::model::setup::Setup;
@@ -28,6 +28,8 @@ pub struct Watch {
     pub lists_every_lock: bool,
     /// The one table that a command is about. The costly reads skip the others.
     focus: OnceLock<(String, String)>,
+    /// Likewise, for a command that is about several.
+    focus_pattern: OnceLock<TablePattern>,
     clients: Mutex<HashMap<Address, ClickHouse>>,
     ensembles: Mutex<BTreeMap<String, EnsembleAccess>>,
 }
@@ -48,6 +50,7 @@ impl Watch {
             progress: ProgressBar::hidden(),
             lists_every_lock: false,
             focus: OnceLock::new(),
+            focus_pattern: OnceLock::new(),
             clients: Mutex::default(),
             ensembles: Mutex::default(),
         }
@@ -65,12 +68,17 @@ impl Watch {
         self.focus.get_or_init(|| table.clone());
     }
 
+    pub fn focus_on_matches(&self, pattern: &TablePattern) {
+        self.focus_pattern.get_or_init(|| pattern.clone());
+    }
+
     pub fn has_focus(&self) -> bool {
         self.focus.get().is_some()
     }
 
     pub fn is_in_focus(&self, database: &str, table: &str) -> bool {
         self.focus.get().is_none_or(|focus| (focus.0.as_str(), focus.1.as_str()) == (database, table))
+            && self.focus_pattern.get().is_none_or(|pattern| pattern.matches(database, table))
     }
 
     pub fn znode_reads(&self) -> Vec<(String, u64)> {

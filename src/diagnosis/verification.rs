@@ -11,6 +11,7 @@ use super::protection::Protection;
 use super::subject::{Subject, TableId};
 use crate::base::text::{count, some_of};
 use crate::model::cause::{FaultCause, UnknownReason};
+use crate::model::lead::asks_for_part_znodes;
 use crate::model::replica::ReplicaStatus;
 use crate::model::row_check::RowCheck;
 use crate::model::setup::{Mode, Setup};
@@ -88,6 +89,12 @@ impl<'a> Compared<'a> {
         self.parts_are_decided() && self.rows.is_none_or(|check| check.gaps.is_empty())
     }
 
+    /// A busy table may never be seen otherwise, and lag has checks of its own.
+    fn only_awaits_queues(self) -> bool {
+        let undecided = self.parts.and_then(|comparison| comparison.undecided.as_ref());
+        undecided.is_some_and(|undecided| undecided.reason == UndecidedReason::Queued)
+    }
+
     /// Then no wait brings a verdict. That is a limit of the configuration, and hides nothing new.
     fn has_unwatched_replica(self) -> bool {
         let undecided = self.parts.and_then(|comparison| comparison.undecided.as_ref());
@@ -111,7 +118,8 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
         }
         // A replica that is away has a condition of its own, which says more.
         let any_away = || table.replicas.iter().any(|replica| replica.status != ReplicaStatus::Writable);
-        if let Some(reason) = doubt.filter(|reason| reason.may_hide_a_fault() || !any_away()) {
+        let is_worth_telling = || !any_away() && !compared.only_awaits_queues();
+        if let Some(reason) = doubt.filter(|reason| reason.may_hide_a_fault() || is_worth_telling()) {
             examiner.check(Kind::Diverged, Subject::Table(id), |_| Err(reason));
         }
     }
@@ -129,7 +137,11 @@ fn doubt(view: &View<'_>, history: &History, compared: Compared<'_>) -> Option<U
     if is_overdue {
         Some(UnknownReason::ComparisonOverdue)
     } else {
-        (!compared.is_decided() || waits.is_outdated(table)).then_some(UnknownReason::NotCompared)
+        // Equal digests say nothing of the znodes that an adopted alert found missing.
+        let awaits_znodes = asks_for_part_znodes(&view.snapshot.leads, table.path)
+            && !compared.parts.is_some_and(|comparison| comparison.checked_znodes);
+        (!compared.is_decided() || waits.is_outdated(table) || awaits_znodes)
+            .then_some(UnknownReason::NotCompared)
     }
 }
 

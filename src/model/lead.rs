@@ -1,5 +1,7 @@
 //! What an alert from an earlier process says to read again. A new daemon knows nothing else of it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -8,4 +10,10 @@ pub enum Lead {
     Table { ensemble: Option<String>, path: String, database: String, table: String },
     /// The objects of a table, some of which were missing.
     Objects { store: String, database: String, table: String },
+    /// The znodes of a shard's parts, some of which were missing.
+    PartZnodes { path: String },
+}
+
+pub fn asks_for_part_znodes(leads: &BTreeSet<Lead>, path: &str) -> bool {
+    !leads.is_empty() && leads.contains(&Lead::PartZnodes { path: path.to_owned() })
 }

@@ -26,6 +26,8 @@ pub struct Comparison {
     pub differences: Vec<Difference>,
     /// Why the latest comparison came to no verdict.
     pub undecided: Option<Undecided>,
+    /// Whether it looked every part up in ZooKeeper.
+    pub checked_znodes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +39,9 @@ pub struct Undecided {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum UndecidedReason {
-    /// Its queue or the log may yet mend what differs.
+    /// A queue entry will mend all that differs.
+    Queued,
+    /// The log may yet mend what differs, or the parts are changing.
     CatchingUp,
     /// A replica is down, read-only, lost or could not be read.
     ReplicaAway,

@@ -11,6 +11,7 @@ use crate::base::clock::Moment;
 use crate::base::hash::hash;
 use crate::collect::watch::{Connection, Poll};
 use crate::model::cause::FaultCause;
+use crate::model::lead::asks_for_part_znodes;
 use crate::model::replica::ReplicaStatus;
 use crate::model::setup::{Mode, Setup};
 use crate::model::snapshot::Snapshot;
@@ -72,7 +73,8 @@ impl Agenda {
         for table in view.tables.iter().filter(|table| is_wanted(poll, table)) {
             let mut entry = self.tables.get(&hash(table.path)).copied().unwrap_or_default();
             let earlier = known.and_then(|known| known.tables.get_key_value(table.path));
-            let signature = signature(table);
+            let has_lead = asks_for_part_znodes(&snapshot.leads, table.path);
+            let signature = hash((signature(table), has_lead));
             if signature != entry.signature {
                 entry.tries = 0;
             }
@@ -91,7 +93,7 @@ impl Agenda {
                         shard.checks_znodes |= znode_checks < ZNODE_CHECKS_PER_POLL;
                         (entry.was_cut_off, znode_checks) = (false, znode_checks + 1);
                     }
-                    shard.checks_znodes |= poll.setup.mode == Mode::Command { deep: true };
+                    shard.checks_znodes |= has_lead || poll.setup.mode == Mode::Command { deep: true };
                     plan.due.push(shard);
                 }
             }
@@ -105,7 +107,8 @@ impl Agenda {
     pub fn record(&mut self, setup: &Setup, shard: &Shard, comparison: &Comparison, halt: Option<&Halt>) {
         let Some(entry) = self.tables.get_mut(&hash(&*shard.path)) else { return };
         let reason = comparison.undecided.as_ref().map(|undecided| undecided.reason);
-        let is_open = halt.is_some() || reason == Some(UndecidedReason::CatchingUp);
+        let is_open =
+            halt.is_some() || matches!(reason, Some(UndecidedReason::CatchingUp | UndecidedReason::Queued));
         let differs = !comparison.differences.is_empty() && shard.needs_reading();
         let most_ticks = if differs && halt.is_none() { 4 } else { u32::MAX };
         let wait = tick(setup).saturating_mul(2u32.saturating_pow(entry.tries.into()).min(most_ticks));
@@ -140,7 +143,7 @@ fn server_standing(server: Server<'_>) -> Option<(i64, bool)> {
 
 /// Changes whenever a table's `signature` may have.
 fn fingerprint(snapshot: &Snapshot, ensemble: &str) -> u64 {
-    let mut all = 0;
+    let mut all = hash(&snapshot.leads);
     for server in snapshot.servers() {
         let listing = server.replicas();
         all = hash((all, server.name(), server_standing(server), listing.map(|listing| listing.fingerprint)));

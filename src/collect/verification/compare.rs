@@ -93,16 +93,27 @@ pub fn review(earlier: &mut Vec<Suspect>, holdings: &[Holding]) {
         let is_in_transit =
             suspect.cause == FaultCause::MissingBlocks && own.is_registered(&suspect.part) == Some(true);
         let is_unsure = |holding: &Holding| holding.is_behind_log || holding.backlog.is_open_ended;
+        let is_unconfirmed = |part: &Part| is_unconfirmed_insert(holdings, other, part);
         if is_queued(suspect, own, other) {
             suspect.state = State::Queued;
         } else if is_in_transit
             || is_unsure(own)
             || is_unsure(other)
+            || other.parts_in(suspect.blocks).iter().any(is_unconfirmed)
             || !unchanged.contains(&suspect.fingerprint)
         {
             suspect.state = State::Unsettled;
         }
     }
+}
+
+/// An insert that loses ZooKeeper while it commits fails, and leaves its part active on that server alone, with
+/// no znode. The server detaches it some minutes later.
+fn is_unconfirmed_insert(holdings: &[Holding], holder: &Holding, part: &Part) -> bool {
+    let copies = holdings.iter().flat_map(|holding| holding.parts_in(part.blocks));
+    part.is_recent
+        && holder.is_registered(&part.name) == Some(false)
+        && copies.filter(|copy| copy.name == part.name).count() == 1
 }
 
 fn is_queued(suspect: &Suspect, own: &Holding, other: &Holding) -> bool {

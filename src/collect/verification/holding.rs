@@ -23,6 +23,8 @@ pub struct Part {
     pub content: u64,
     /// Neither its engine, a TTL nor a lightweight delete lets a merge drop rows of it.
     pub keeps_rows: bool,
+    /// Written so lately that its server may have yet to ask whether ZooKeeper took it.
+    pub is_recent: bool,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -54,6 +54,8 @@ struct PartRow {
     content: u64,
     #[serde(deserialize_with = "flag")]
     keeps_rows: bool,
+    #[serde(deserialize_with = "flag")]
+    is_recent: bool,
 }
 
 #[derive(Deserialize)]
@@ -174,6 +176,7 @@ impl Listing {
                 rows: row.rows,
                 content: row.content,
                 keeps_rows: row.keeps_rows,
+                is_recent: row.is_recent,
             });
             kept += 1;
             // Some have been inserted since they were counted.

@@ -90,7 +90,8 @@ impl Collector for ReplicaComparison {
             if let Some(Halt::Failed(failure)) = halt {
                 gap.get_or_insert_with(|| failure.clone());
             }
-            let is_same = comparison.differences.is_empty() && comparison.undecided.is_none();
+            let is_same =
+                comparison.differences.is_empty() && comparison.undecided.is_none() && !shard.checks_znodes;
             tables.insert(shard.path.clone(), if is_same { same.clone() } else { Arc::new(comparison) });
         }
         if gap.is_none() && self.agenda.any_has_failed() {

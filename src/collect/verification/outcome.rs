@@ -55,6 +55,7 @@ impl Outcome {
                 verified_at: verified_before,
                 differences: shard.earlier_differences().to_vec(),
                 undecided: Some(Undecided { reason: UndecidedReason::ReplicaAway, detail }),
+                checked_znodes: false,
             };
         }
         let mut differences = self.differences;
@@ -77,12 +78,13 @@ impl Outcome {
         });
         // What a queue will mend is accounted for. Otherwise a table that always lags would never be verified.
         let is_verified = shard.absent.is_none() && unsettled.is_none();
-        let catching_up =
-            unsettled.or(queued).map(|detail| Undecided { reason: UndecidedReason::CatchingUp, detail });
+        let reason = if unsettled.is_some() { UndecidedReason::CatchingUp } else { UndecidedReason::Queued };
+        let catching_up = unsettled.or(queued).map(|detail| Undecided { reason, detail });
         Comparison {
             verified_at: if is_verified { Some(now) } else { verified_before },
             differences,
             undecided: shard.absent.clone().or(catching_up),
+            checked_znodes: shard.checks_znodes,
         }
     }
 }

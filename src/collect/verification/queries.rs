@@ -8,6 +8,9 @@ use crate::model::server::Schema;
 /// With more names than this, the server is asked about all its tables, to keep the query short.
 const NAMED_TABLES: usize = 500;
 
+/// A server checks a part of unknown status after five minutes, and once more if it was still too young.
+const RECENT_SECONDS: u32 = 720;
+
 /// Patch parts hold no data rows.
 const DATA_PARTS: &str = "active AND engine LIKE 'Replicated%' AND name NOT LIKE 'patch-%'";
 
@@ -61,7 +64,8 @@ pub fn parts(schema: &Schema, tables: &str, partitions: &str) -> String {
     }
     let content = content(schema);
     format!(
-        "SELECT database, table, name, rows, {content} AS content, ({keeps_rows}) AS keeps_rows \
+        "SELECT database, table, name, rows, {content} AS content, ({keeps_rows}) AS keeps_rows, \
+         (modification_time > now() - {RECENT_SECONDS}) AS is_recent \
          FROM system.parts WHERE {DATA_PARTS} AND {tables} AND partition_id IN ({partitions})"
     )
 }

@@ -92,6 +92,18 @@ fn a_part_needs_a_znode_and_a_znode_announces_a_part() {
 }
 
 #[test]
+fn a_failed_insert_is_given_time_to_be_detached() {
+    let [mut full, short] = gap();
+    full.registered = Some(Arc::new(HashSet::from(["0_0_0_0", "0_2_2_0"].map(hash))));
+    assert_eq!(told(&[full.clone(), short.clone()]), ["r1 not_in_zookeeper 5", "r2 missing_blocks 5"]);
+    full.parts[1].is_recent = true;
+    let waiting = compared(&[full.clone(), short], None);
+    assert!(waiting.differences.is_empty() && waiting.verified_at.is_none());
+    // A part that has reached another replica was once in the log.
+    assert_eq!(told(&[full.clone(), full]).len(), 2);
+}
+
+#[test]
 fn lag_is_accounted_for_only_once_it_is_in_a_queue() {
     let [full, mut short] = gap();
     short.is_behind_log = true;

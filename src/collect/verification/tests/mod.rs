@@ -13,5 +13,6 @@ fn part(name: &str, rows: u64) -> Part {
         rows,
         content: 1,
         keeps_rows: true,
+        is_recent: false,
     }
 }
