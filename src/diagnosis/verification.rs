@@ -110,8 +110,18 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
         for replica in &table.replicas {
             let server = replica.server.map(Server::name);
             let subject = Subject::Replica { table: id, name: replica.name, server };
-            if compared.differences().any(|(difference, _)| difference.replica == replica.name) {
-                examiner.check(Kind::Diverged, subject, |_| diverged(compared, subject, replica.name));
+            let own = compared.differences().find(|(difference, _)| difference.replica == replica.name);
+            if let Some((difference, _)) = own {
+                // A difference is remembered while either side is out of sight, and may have been mended since.
+                let mut sides = table
+                    .replicas
+                    .iter()
+                    .filter(|side| [replica.name, &difference.holder].contains(&side.name));
+                let is_in_sight = sides.all(|side| side.status != ReplicaStatus::Unknown);
+                examiner.check(Kind::Diverged, subject, |_| match is_in_sight {
+                    true => diverged(compared, subject, replica.name),
+                    false => Err(UnknownReason::NotRead),
+                });
             } else if doubt.is_some() {
                 examiner.leave_open(Kind::Diverged, subject);
             }

@@ -101,7 +101,8 @@ impl Daemon {
 
     fn sight_of(&mut self, world: &World, second: u32, rng: &mut Rng) -> World {
         let mut seen = world.clone();
-        let collector = rng.choice([&OF_SERVERS[..], &THROUGH_THE_CLUSTER[..]].concat()).unwrap();
+        let mut collectors = OF_SERVERS.into_iter().chain(THROUGH_THE_CLUSTER);
+        let collector = collectors.nth(rng.usize(..OF_SERVERS.len() + THROUGH_THE_CLUSTER.len())).unwrap();
         match rng.u32(0..100) {
             0..3 => seen.fail(collector, Cause::Timeout),
             3..6 if self.slow.is_none() => self.slow = Some((collector, second + rng.u32(1..=2) * TICK)),
