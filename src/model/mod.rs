@@ -21,6 +21,7 @@ pub mod settings;
 pub mod setup;
 pub mod snapshot;
 pub mod store;
+pub mod task_key;
 pub mod verification;
 pub mod view;
 pub mod writes;

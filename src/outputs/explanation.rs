@@ -1,7 +1,7 @@
 //! An explanation for a terminal. Each command stands alone on its line, so that it can be pasted.
 
 use super::text_table;
-use crate::base::text::{printable, some_of, table_name};
+use crate::base::text::{printable, some_of};
 use crate::plans::explanation::{Explanation, ReplicaSummary, ShardExplanation};
 use crate::plans::step::Step;
 
@@ -21,9 +21,9 @@ pub(super) const COLUMNS: [Column; 9] = [
 ];
 
 pub fn text(explanation: &Explanation) -> String {
-    let title =
-        format!("{} on {}", table_name(&explanation.database, &explanation.table), explanation.cluster);
-    let shards: Vec<String> = explanation.shards.iter().map(|shard| shard_text(&title, shard)).collect();
+    let titled =
+        |shard: &ShardExplanation| shard_text(&format!("{} on {}", shard.title, explanation.cluster), shard);
+    let shards: Vec<String> = explanation.shards.iter().map(titled).collect();
     shards.join("\n")
 }
 

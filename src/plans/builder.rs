@@ -6,7 +6,7 @@ use super::step::{Action, Step};
 use super::znode_change::{ZnodeChange, ZnodeOp};
 use crate::base::text::{identifier, literal, some_of};
 use crate::config::DEFAULT_ENSEMBLE;
-use crate::model::view::Replica;
+use crate::model::view::{Replica, Server, View};
 
 #[derive(Default)]
 pub struct Plan {
@@ -15,6 +15,31 @@ pub struct Plan {
     pub source_replica: Option<String>,
     pub parts_only_elsewhere: Vec<PartElsewhere>,
     pub steps: Vec<Step>,
+    removals: Vec<Step>,
+}
+
+/// Where a statement runs.
+pub trait Node {
+    /// The server's URL, as configured.
+    fn node(&self) -> &str;
+}
+
+impl Node for Replica<'_> {
+    fn node(&self) -> &str {
+        node(self)
+    }
+}
+
+impl Node for Server<'_> {
+    fn node(&self) -> &str {
+        &self.address.shown
+    }
+}
+
+impl<T: Node> Node for &T {
+    fn node(&self) -> &str {
+        T::node(self)
+    }
 }
 
 pub fn node<'a>(replica: &Replica<'a>) -> &'a str {
@@ -47,7 +72,7 @@ impl Plan {
 
     fn add(&mut self, description: impl Into<String>, action: Action) -> &mut Step {
         let index = self.steps.len();
-        self.steps.push(Step { description: description.into(), risk: None, destructive: false, action });
+        self.steps.push(Step::new(description, action));
         &mut self.steps[index]
     }
 
@@ -55,16 +80,45 @@ impl Plan {
         self.add(description, Action::Manual)
     }
 
-    pub fn run(&mut self, on: &Replica<'_>, description: impl Into<String>, sql: String) -> &mut Step {
-        self.add(description, Action::Sql { node: node(on).to_owned(), sql })
+    /// Unless the statement does no harm when it is repeated, give the step a `done_if`.
+    pub fn run(&mut self, on: &impl Node, description: impl Into<String>, sql: String) -> &mut Step {
+        self.add(description, Action::Sql { node: on.node().to_owned(), sql, done_if: None })
     }
 
-    pub fn wait(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
-        self.add(description, Action::Wait { node: node(on).to_owned(), query })
+    pub fn wait(&mut self, on: &impl Node, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Wait { node: on.node().to_owned(), query })
     }
 
-    pub fn require(&mut self, on: &Replica<'_>, description: impl Into<String>, query: String) -> &mut Step {
-        self.add(description, Action::Require { node: node(on).to_owned(), query })
+    pub fn require(&mut self, on: &impl Node, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Require { node: on.node().to_owned(), query })
+    }
+
+    pub fn prove(&mut self, on: &impl Node, description: impl Into<String>, query: String) -> &mut Step {
+        self.add(description, Action::Prove { node: on.node().to_owned(), query })
+    }
+
+    /// Notes how to remove a copy or a leftover. `offer_clean_up` makes one offer of all that were noted.
+    pub fn clean_up_later(&mut self, on: &impl Node, description: impl Into<String>, sql: String) {
+        let action = Action::Sql { node: on.node().to_owned(), sql, done_if: None };
+        self.removals.push(Step { destructive: true, ..Step::new(description, action) });
+    }
+
+    /// It follows the last proof.
+    pub fn offer_clean_up(&mut self) {
+        let then = std::mem::take(&mut self.removals);
+        if !then.is_empty() {
+            self.add(
+                "The rows are proven. Remove the plan's copies and leftovers.",
+                Action::CleanUp { then },
+            );
+        }
+    }
+
+    /// In place of `offer_clean_up`, where the copies may hold rows that the table does not.
+    pub fn keep_copies(&mut self) {
+        if !std::mem::take(&mut self.removals).is_empty() {
+            self.advise("Keep the plan's copies, and the parts in detached/: they may hold rows that the table lacks.");
+        }
     }
 
     /// Asks a person `decision`. The steps that `then` adds are taken only after a yes.
@@ -72,7 +126,7 @@ impl Plan {
         let first = self.steps.len();
         then(self);
         let then = self.steps.split_off(first);
-        self.add(decision, Action::Confirm { then })
+        self.add(decision, Action::Confirm { needs_id: true, then })
     }
 
     /// Adds `steps` as they are if they give up no row, and else behind a decision that first says what is `lost`.
@@ -90,10 +144,22 @@ impl Plan {
         op: ZnodeOp,
         path: String,
     ) -> &mut Step {
-        let (zookeeper, name) = (&case.view.setup.cluster.zookeeper, case.table.ensemble);
+        self.znode_in(case.view, case.table.ensemble, description, op, path)
+    }
+
+    /// `name` is the ensemble's.
+    pub fn znode_in(
+        &mut self,
+        view: &View<'_>,
+        name: &str,
+        description: impl Into<String>,
+        op: ZnodeOp,
+        path: String,
+    ) -> &mut Step {
+        let zookeeper = &view.setup.cluster.zookeeper;
 
         // When servers mean different ensembles by one name, nobody knows which one is configured.
-        let ensemble = zookeeper.named(name).filter(|_| !case.view.snapshot.is_split(name));
+        let ensemble = zookeeper.named(name).filter(|_| !view.snapshot.is_split(name));
         let mut description = description.into();
         if name != DEFAULT_ENSEMBLE {
             description += &format!(" The znode is in the ensemble {name}.");
@@ -103,7 +169,8 @@ impl Plan {
         }
         let chroot = ensemble.and_then(|ensemble| ensemble.chroot.clone());
         let member = ensemble.and_then(|ensemble| ensemble.hosts.first().cloned());
-        self.add(description, Action::Znode { znode: ZnodeChange { op, path, chroot, member } })
+        let znode = ZnodeChange { op, path, ensemble: name.to_owned(), chroot, member };
+        self.add(description, Action::Znode { znode })
     }
 
     pub fn wait_writable(&mut self, replica: &Replica<'_>) -> &mut Step {

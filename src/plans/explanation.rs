@@ -3,18 +3,31 @@
 use serde::Serialize;
 
 use super::step::Step;
+use super::task::{Stage, Task};
 use crate::rules::finding::Finding;
 
 #[derive(Serialize)]
 pub struct Explanation {
     pub cluster: String,
-    pub database: String,
-    pub table: String,
+    /// The one table that was asked for, if one was.
+    pub database: Option<String>,
+    pub table: Option<String>,
+    /// In the order in which to take their steps.
     pub shards: Vec<ShardExplanation>,
 }
 
+/// One shard of a table. A plan for several tables also has one of these for each database or server that needs steps
+/// of its own, in which what only a table has is empty.
 #[derive(Serialize)]
 pub struct ShardExplanation {
+    /// These four are the `Task`'s.
+    pub key: String,
+    pub title: String,
+    pub stage: Stage,
+    #[serde(skip)]
+    pub home: Option<String>,
+    pub database: Option<String>,
+    pub table: Option<String>,
     /// Its number in `system.clusters`, or else its `shard` macro.
     pub shard: Option<u32>,
     pub ensemble: String,
@@ -30,6 +43,13 @@ pub struct ShardExplanation {
     /// Parts with blocks that the source lacks.
     pub parts_only_elsewhere: Vec<PartElsewhere>,
     pub steps: Vec<Step>,
+}
+
+impl ShardExplanation {
+    pub fn task(&self) -> Task {
+        let (key, title, home) = (self.key.clone(), self.title.clone(), self.home.clone());
+        Task { key, title, stage: self.stage, home, steps: self.steps.clone() }
+    }
 }
 
 /// What is not known is `None`.

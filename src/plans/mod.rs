@@ -21,16 +21,19 @@ mod stakes;
 mod statements;
 pub mod step;
 mod storage;
+pub mod task;
 pub mod znode_change;
 
 use std::collections::BTreeSet;
 
 use self::case::Case;
 use self::explanation::{Explanation, ShardExplanation};
+use self::task::Stage;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::table_name;
 use crate::cluster_report::ClusterReport;
 use crate::model::evidence::Evidence;
+use crate::model::task_key;
 use crate::model::view::{Table, View};
 
 /// The shards of a table, or the one with this number.
@@ -76,14 +79,16 @@ pub fn explain(report: &ClusterReport<'_>, shards: &[&Table<'_>], evidence: &[Ev
     };
     Explanation {
         cluster: report.view.cluster().to_owned(),
-        database: database.to_owned(),
-        table: table.to_owned(),
+        database: Some(database.to_owned()),
+        table: Some(table.to_owned()),
         shards: shards.iter().map(explain).collect(),
     }
 }
 
 fn explain_shard(case: &Case<'_>) -> ShardExplanation {
-    let (table, plan) = (case.table, recovery::plan(case));
+    let (table, mut plan) = (case.table, recovery::plan(case));
+    let key = task_key::of_table(table.ensemble, table.path);
+    step::give_ids(&key, &mut plan.steps);
     let mut diagnosis = statements::of_trouble(case);
     let healthy = diagnosis.is_empty() && plan.remarks.is_empty();
     if healthy {
@@ -95,6 +100,16 @@ fn explain_shard(case: &Case<'_>) -> ShardExplanation {
         case.conditions.iter().filter_map(|found| case.report.rulebook.finding(found)).collect();
     findings.sort_by(|a, b| a.order().cmp(&b.order()));
     ShardExplanation {
+        key,
+        title: table.title(),
+        stage: Stage::Table,
+        home: table
+            .replicas
+            .iter()
+            .find(|replica| replica.state.is_some())
+            .map(|replica| builder::node(replica).to_owned()),
+        database: Some(table.database.to_owned()),
+        table: Some(table.name.to_owned()),
         shard: shard_number(case.view, table),
         ensemble: table.ensemble.to_owned(),
         zookeeper_path: table.path.to_owned(),

@@ -123,11 +123,11 @@ fn create_lock<'p>(
     for path in above.chain([shared.object_path.as_str()]) {
         if locks.absent_znodes.contains(path) && created.insert(path.to_owned()) {
             let description = format!("Create a znode above the locks of {}.", shared.part);
-            plan.znode(case, description, ZnodeOp::Create, path.to_owned());
+            plan.znode(case, description, ZnodeOp::CREATE_EMPTY, path.to_owned());
         }
     }
     let description = format!("Lock {} for {}.", shared.part, shared.replica);
-    plan.znode(case, description, ZnodeOp::Create, format!("{}/{}", shared.object_path, shared.replica))
+    plan.znode(case, description, ZnodeOp::CREATE_EMPTY, format!("{}/{}", shared.object_path, shared.replica))
 }
 
 pub fn leftover_locks(case: &Case<'_>, plan: &mut Plan) {

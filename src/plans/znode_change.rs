@@ -1,15 +1,16 @@
 //! A change of one znode, and the commands that make it. A name is quoted for the client first, then for the shell.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::text::{literal, shell_word};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ZnodeChange {
     #[serde(flatten)]
     pub op: ZnodeOp,
     /// As ClickHouse sees it, so without the chroot.
     pub path: String,
+    pub ensemble: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chroot: Option<String>,
     /// `host:port` of a member, if any is configured.
@@ -17,11 +18,16 @@ pub struct ZnodeChange {
     pub member: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum ZnodeOp {
-    /// An empty, persistent znode.
-    Create,
+    /// A persistent znode.
+    Create {
+        value: String,
+        /// The path ends in the ten digits that the ensemble would have chosen when the plan was made. A client lets
+        /// it choose anew. One that takes the path as it is gets the same result, or is refused.
+        sequential: bool,
+    },
     Set {
         value: String,
         version: i32,
@@ -29,6 +35,10 @@ pub enum ZnodeOp {
     Delete {
         version: i32,
     },
+}
+
+impl ZnodeOp {
+    pub const CREATE_EMPTY: Self = Self::Create { value: String::new(), sequential: false };
 }
 
 impl ZnodeChange {
@@ -59,7 +69,7 @@ impl ZnodeChange {
         let path = literal(path);
         let query = match &self.op {
             // `create` refuses an empty value.
-            ZnodeOp::Create => format!("touch {path}"),
+            ZnodeOp::Create { .. } => format!("touch {path}"),
             ZnodeOp::Set { value, version } => format!("set {path} {} {version}", literal(value)),
             ZnodeOp::Delete { version } => format!("rm {path} {version}"),
         };
@@ -82,7 +92,7 @@ impl ZnodeChange {
             add(&["-server", member]);
         }
         match &self.op {
-            ZnodeOp::Create => add(&["create", path]),
+            ZnodeOp::Create { .. } => add(&["create", path]),
             ZnodeOp::Set { value, version } => add(&["set", "-v", &version.to_string(), path, value]),
             ZnodeOp::Delete { version } => add(&["delete", "-v", &version.to_string(), path]),
         }
@@ -96,7 +106,8 @@ mod tests {
 
     fn lines(op: ZnodeOp, path: &str) -> Vec<String> {
         let (chroot, member) = (Some("/root".to_owned()), Some("[::1]:2181".to_owned()));
-        let change = ZnodeChange { op, path: path.to_owned(), chroot, member };
+        let change =
+            ZnodeChange { op, path: path.to_owned(), ensemble: "default".to_owned(), chroot, member };
         change.commands().into_iter().map(|(_, line)| line).collect()
     }
 
@@ -113,8 +124,9 @@ mod tests {
 
     #[test]
     fn a_name_that_cannot_be_quoted_gives_a_comment() {
-        let comments =
-            |path| lines(ZnodeOp::Create, path).iter().map(|line| line.starts_with('#')).collect::<Vec<_>>();
+        let comments = |path| {
+            lines(ZnodeOp::CREATE_EMPTY, path).iter().map(|line| line.starts_with('#')).collect::<Vec<_>>()
+        };
         assert_eq!(comments("/a;b"), [true, false]);
         assert_eq!(comments("/a\nb"), [true, true]);
     }

@@ -55,7 +55,7 @@ fn the_summary_and_the_plan_lead_to_a_freeze_of_the_holder() {
     assert!(summary.contains(&format!("on r1 (ch1:8123): {FREEZE};")), "{summary}");
     let first = steps(&faulty).remove(0);
     assert!(
-        matches!(&first.action, Action::Sql { node, sql } if node.contains("ch1") && sql.starts_with(FREEZE)),
+        matches!(&first.action, Action::Sql { node, sql, .. } if node.contains("ch1") && sql.starts_with(FREEZE)),
         "{first:?}"
     );
 }

@@ -10,6 +10,7 @@ mod normal_life;
 mod outcome;
 mod paging;
 mod plans;
+mod repair;
 mod replicas;
 mod resilience;
 mod shipping;

@@ -1,0 +1,1 @@
+//! `replwatch repair` on real servers: cause a fault, run the command, and compare the rows.
