@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod lead;
 pub mod loading;
 pub mod locks;
+pub mod mark;
 pub mod objects;
 pub mod reading;
 pub mod replica;

@@ -11,6 +11,7 @@ mod diverged;
 pub mod explanation;
 mod loading;
 mod lost;
+pub mod mark;
 mod obstacles;
 mod queue;
 mod recovery;
