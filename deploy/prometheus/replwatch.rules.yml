@@ -1074,6 +1074,30 @@ groups:
       summary: >-
         ClickHouseTooManyZnodes:{{ range $name, $value := $labels }}{{ if ne $name
         "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+  - alert: ClickHouseRecoveryUnfinished
+    expr: |-
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+        (replwatch_alert{alert="ClickHouseRecoveryUnfinished", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"})
+        or (ALERTS{alertname="ClickHouseRecoveryUnfinished", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          (replwatch_alert{alert="ClickHouseRecoveryUnfinished", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"}) unless on (instance, clickhouse_cluster) (
+          max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
+          min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
+            and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
+            unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
+        or (ALERTS{alertname="ClickHouseRecoveryUnfinished", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
+      )
+    annotations:
+      runbook_url: http://127.0.0.1:9917/runbooks#clickhouserecoveryunfinished
+      summary: >-
+        ClickHouseRecoveryUnfinished:{{ range $name, $value := $labels }}{{ if ne $name
+        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
   - alert: ReplwatchDown
     expr: |-
       group by (clickhouse_cluster) (

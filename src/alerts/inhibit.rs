@@ -152,6 +152,12 @@ const EXPLAINS: &[(Kind, Link, &[Symptom])] = &[
     ),
     (Kind::NoLeader, Link::Cluster, &[(ERRORS, &[Error(ServerError::NotALeader)])]),
     (Kind::NoLeader, Link::Table, &[(Kind::TooManyParts, &[FaultCause::MergesNotAssigned])]),
+    // Plans stop merges and detach tables.
+    (
+        Kind::RecoveryUnfinished,
+        Link::NamedTable,
+        &[(Kind::TooManyParts, &[FaultCause::MergesStopped]), (Kind::Inactive, &[FaultCause::TableMissing])],
+    ),
     // Only a full disk is of a server.
     (
         Kind::InsertsRefused,

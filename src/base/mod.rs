@@ -9,4 +9,5 @@ pub mod mutex;
 pub mod parse;
 pub mod raw_bytes;
 pub mod row;
+pub mod table_name;
 pub mod text;

@@ -1,6 +1,6 @@
 //! `PATTERN` as an argument: a table's name as `explain` takes it, or a pattern as in the configuration.
 
-use super::table_name;
+use crate::base::table_name;
 use crate::config::TablePattern;
 use crate::model::view::Table;
 

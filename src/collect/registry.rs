@@ -1,7 +1,7 @@
 //! Every collector, with its place in the snapshot.
 
 use super::collectors::{
-    broken_parts, counters, databases, ddl, discovery, disks, loading, members, mutations, origins,
+    broken_parts, counters, databases, ddl, discovery, disks, loading, marks, members, mutations, origins,
     part_counts, queue, replicas, sends, server, sessions, settings, store_probe, topology,
 };
 use super::job::{Job, Runner};
@@ -22,6 +22,7 @@ pub fn all_jobs() -> Vec<Box<dyn Job>> {
         Runner::<mutations::Mutations>::boxed(|snapshot| &mut snapshot.mutations),
         Runner::<broken_parts::BrokenParts>::boxed(|snapshot| &mut snapshot.broken_parts),
         Runner::<loading::Loading>::boxed(|snapshot| &mut snapshot.loading),
+        Runner::<marks::Marks>::boxed(|snapshot| &mut snapshot.marks),
         Runner::<sends::Sends>::boxed(|snapshot| &mut snapshot.sends),
         Runner::<disks::Disks>::boxed(|snapshot| &mut snapshot.disks),
         Runner::<part_counts::PartCounts>::boxed(|snapshot| &mut snapshot.part_counts),

@@ -57,6 +57,7 @@ pub enum Kind {
     SendsStuck,
     TableNotLoaded,
     TooManyZnodes,
+    RecoveryUnfinished,
 }
 
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ use crate::base::text::table_name;
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::model::collector::Scope;
 use crate::model::locks::TableLocks;
+use crate::model::recovery::{Patient, Recovery};
 use crate::model::view::{Table, View};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +47,11 @@ pub enum Subject<'a> {
         database: &'a str,
         name: &'a str,
         server: Option<&'a str>,
+    },
+    /// `home` is the server that has its mark.
+    Recovery {
+        home: &'a str,
+        recovery: &'a Recovery,
     },
 }
 
@@ -116,6 +122,13 @@ impl<'a> Subject<'a> {
             Self::DatabaseReplica { database, name, .. } => {
                 [("database", database), ("replica", name), NONE, NONE, NONE]
             }
+            Self::Recovery { home, recovery } => match &recovery.patient {
+                Patient::Table { database, name, .. } => {
+                    [("server", home), ("database", database), ("table", name), NONE, NONE]
+                }
+                Patient::Database(name) => [("server", home), ("database", name), NONE, NONE, NONE],
+                Patient::Server(name) => [("server", home), ("target", name), NONE, NONE, NONE],
+            },
         }
     }
 
@@ -126,6 +139,10 @@ impl<'a> Subject<'a> {
             Self::AllShards { database, table }
             | Self::LocalTable { database, table, .. }
             | Self::Objects { database, table, .. } => Some((database, table)),
+            Self::Recovery { recovery, .. } => match &recovery.patient {
+                Patient::Table { database, name, .. } => Some((database, name)),
+                Patient::Database(_) | Patient::Server(_) => None,
+            },
             _ => None,
         }
     }
@@ -136,7 +153,7 @@ impl<'a> Subject<'a> {
             Self::Server(name) | Self::Target { name, scope: Scope::Address | Scope::Server, .. } => {
                 Some(name)
             }
-            Self::LocalTable { server, .. } => Some(server),
+            Self::LocalTable { server, .. } | Self::Recovery { home: server, .. } => Some(server),
             Self::Replica { server, .. } | Self::DatabaseReplica { server, .. } => server,
             _ => None,
         }
@@ -189,6 +206,7 @@ impl<'a> Subject<'a> {
                 replica.local_name.0 == database && (table.is_empty() || replica.local_name.1 == table)
             }),
             Self::DatabaseReplica { database, .. } => database == shard.database,
+            Self::Recovery { recovery, .. } => recovery.patient.includes(view, shard),
         }
     }
 }
@@ -218,6 +236,7 @@ impl fmt::Display for Subject<'_> {
                 write!(f, "{} on {server}", table_name(database, table))
             }
             Self::DatabaseReplica { database, name, .. } => write!(f, "{name} of database {database}"),
+            Self::Recovery { recovery, .. } => write!(f, "the recovery of {}", recovery.mark.title),
         }
     }
 }

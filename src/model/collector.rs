@@ -19,6 +19,7 @@ pub enum CollectorId {
     PartCounts,
     Sends,
     Loading,
+    Marks,
     Origins,
     Znodes,
     Ddl,
@@ -76,7 +77,7 @@ impl CollectorId {
             Self::Queue | Self::Sessions | Self::Settings | Self::Mutations | Self::BrokenParts => {
                 (Scope::Server, Stage::Detail)
             }
-            Self::Loading => (Scope::Server, Stage::Detail),
+            Self::Loading | Self::Marks => (Scope::Server, Stage::Detail),
             Self::Sends => (Scope::Server, Stage::Detail),
             Self::Disks => (Scope::Server, Stage::Detail),
             Self::PartCounts => (Scope::Server, Stage::Identity),

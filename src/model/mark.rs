@@ -10,7 +10,7 @@ pub struct Mark {
     /// Its task's, from `task_key`.
     pub key: String,
     pub title: String,
-    /// When its plan was made, in milliseconds since the Unix epoch. The plan's copies have it in their names.
+    /// When its plan was made, in milliseconds since the Unix epoch.
     pub stamp: i64,
 }
 

@@ -1,6 +1,7 @@
 //! Plain data: what the collectors read, and the same joined into tables and replicas. Nothing here does I/O or
 //! judges what it holds.
 
+pub mod catalog;
 pub mod cause;
 pub mod collector;
 pub mod counters;
@@ -8,12 +9,14 @@ pub mod ddl;
 pub mod definitions;
 pub mod detached;
 pub mod evidence;
+pub mod fault_evidence;
 pub mod lead;
 pub mod loading;
 pub mod locks;
 pub mod mark;
 pub mod objects;
 pub mod reading;
+pub mod recovery;
 pub mod replica;
 pub mod row_check;
 pub mod sends;

@@ -12,6 +12,7 @@ use super::loading::LoadFailure;
 use super::locks::LockScan;
 use super::objects::{BucketScan, MissingPart, Sample};
 use super::reading::{ByTable, Health, Reading, Readings};
+use super::recovery::Recovery;
 use super::replica::{Broken, ServerReplicas, TableQueue, Unfinished};
 use super::row_check::RowChecks;
 use super::sends::SendQueue;
@@ -42,6 +43,7 @@ pub struct Snapshot {
     pub mutations: Readings<ByTable<Unfinished>>,
     pub broken_parts: Readings<ByTable<Broken>>,
     pub loading: Readings<Vec<LoadFailure>>,
+    pub marks: Readings<Vec<Recovery>>,
     pub sends: Readings<ByTable<Vec<SendQueue>>>,
     pub disks: Readings<Storage>,
     pub part_counts: Readings<CrowdedTables>,
@@ -107,6 +109,7 @@ impl Snapshot {
             .chain(of(CollectorId::Mutations, &self.mutations))
             .chain(of(CollectorId::BrokenParts, &self.broken_parts))
             .chain(of(CollectorId::Loading, &self.loading))
+            .chain(of(CollectorId::Marks, &self.marks))
             .chain(of(CollectorId::Sends, &self.sends))
             .chain(of(CollectorId::Disks, &self.disks))
             .chain(of(CollectorId::PartCounts, &self.part_counts))

@@ -6,6 +6,7 @@ use super::step::{Action, Step, flattened};
 use crate::base::text::{identifier, literal};
 use crate::model::evidence::RESCUE_DATABASE;
 use crate::model::mark::{Mark, NAME_PREFIX};
+use crate::model::view::View;
 
 /// What a step does to a mark. No such step changes the recovery's subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,13 @@ pub fn role(step: &Step) -> Option<Role> {
         }
         _ => None,
     }
+}
+
+/// The oldest servers have no comments on tables. `home` is as steps name it.
+pub(super) fn can_be_set_on(view: &View<'_>, home: &str) -> bool {
+    let info =
+        view.servers.iter().find(|server| server.address.shown == home).and_then(|server| server.info());
+    info.is_some_and(|info| info.schema.has("tables", "comment"))
 }
 
 /// Sets the mark before the first step that acts, and removes it after the last but for a clean-up. If every change
@@ -117,8 +125,8 @@ fn marks_named() -> String {
     format!("FROM system.tables WHERE database = {} AND name =", literal(RESCUE_DATABASE))
 }
 
-/// Counts the tables of the mark's name whose comment stands in `relation` to its own.
+/// Counts the tables of the mark's name whose stamp stands in `relation` to its own.
 fn count_sql(mark: &Mark, count: &str, relation: &str) -> String {
-    let (name, comment) = (literal(&mark.table_name()), literal(&mark.comment()));
-    format!("SELECT {count} {} {name} AND comment {relation} {comment}", marks_named())
+    let (name, stamp) = (literal(&mark.table_name()), mark.stamp);
+    format!("SELECT {count} {} {name} AND JSONExtractInt(comment, 'stamp') {relation} {stamp}", marks_named())
 }

@@ -19,7 +19,7 @@ pub struct Task {
     pub key: String,
     pub title: String,
     pub stage: Stage,
-    /// A server of its subject, as steps name it. `None` if none answers.
+    /// A server of its subject, as steps name it. `None` if none answers, or it is too old to hold a mark.
     pub home: Option<String>,
     pub steps: Vec<Step>,
 }

@@ -10,6 +10,7 @@ pub mod finding;
 mod loading;
 mod loss;
 mod queues;
+mod recovery;
 mod replicas;
 pub mod rule;
 pub mod rulebook;
@@ -71,6 +72,7 @@ pub static ALL: &[&Rule] = &[
     &distributed::SENDS_STUCK,
     &loading::TABLE_NOT_LOADED,
     &ensemble::TOO_MANY_ZNODES,
+    &recovery::UNFINISHED,
 ];
 
 pub fn named(name: &str) -> Option<&'static Rule> {

@@ -3,6 +3,7 @@
 
 mod agreement;
 mod causes;
+mod database_plans;
 mod detached;
 mod divergence;
 mod ensembles;
@@ -10,17 +11,24 @@ mod incidents;
 mod layout;
 mod loading;
 mod loss;
+mod lost_plans;
 mod namesakes;
+mod part_plans;
 mod plans;
 mod queues;
 mod replicas;
+mod restores;
 mod schema;
 mod sends;
+mod server_plans;
 mod servers;
 mod settings;
 mod simulator;
+mod stale_znodes;
 mod stores;
+mod unfinished;
 mod verification;
+mod whole_plans;
 mod writes;
 mod zero_copy;
 

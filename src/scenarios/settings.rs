@@ -51,7 +51,8 @@ ClickHouseTooManyParts warning 15m 0.5
 ClickHouseDiskFilling warning 15m 1day
 ClickHouseDistributedSendsStuck warning 15m
 ClickHouseTableNotLoaded critical 3m
-ClickHouseTooManyZnodes warning 0s 20000";
+ClickHouseTooManyZnodes warning 0s 20000
+ClickHouseRecoveryUnfinished warning 1h";
 
 #[test]
 fn the_defaults_are_the_published_ones() {

@@ -77,16 +77,15 @@ async fn status(State(site): State<Arc<Site>>, Query(search): Query<Search>) -> 
 
 async fn table(State(site): State<Arc<Site>>, Query(name): Query<TableName>) -> Response {
     let (state, wanted) = (site.state(), name.clone());
-    let watched = site.renderers.run(move || {
-        let cluster = wanted.cluster_in(&state)?;
-        let is_watched =
-            !cluster.watch.view(&cluster.snapshot).shards_of(&wanted.database, &wanted.table).is_empty();
-        is_watched.then(|| (cluster.watch.clone(), cluster.snapshot.clone()))
+    let is_watched = site.renderers.run(move || {
+        wanted.cluster_in(&state).is_some_and(|cluster| {
+            !cluster.watch.view(&cluster.snapshot).shards_of(&wanted.database, &wanted.table).is_empty()
+        })
     });
     // A table that is not watched costs the cluster nothing.
-    let fresh = match watched.await.flatten() {
-        Some((watch, snapshot)) => site.table_reads.get(watch, snapshot, &name).await,
-        None => Err("the table has only just appeared".to_owned()),
+    let fresh = match is_watched.await {
+        Some(true) => site.table_reads.get(site.state(), &name).await,
+        _ => Err("the table has only just appeared".to_owned()),
     };
     site.render(move |state| match page::table(state, &name, fresh.as_deref().map_err(String::as_str)) {
         Some(page) => Html(page).into_response(),

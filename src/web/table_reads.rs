@@ -8,10 +8,9 @@ use std::time::Duration;
 use crate::base::clock::Moment;
 use crate::base::failure::within;
 use crate::base::mutex::lock;
-use crate::collect::evidence::gather;
-use crate::collect::watch::Watch;
-use crate::model::snapshot::Snapshot;
+use crate::collect::{catalog, evidence};
 use crate::outputs::page::{Fresh, TableName};
+use crate::outputs::state::DaemonState;
 
 const PAUSE: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_secs(8);
@@ -30,7 +29,7 @@ pub struct TableReads {
 }
 
 impl TableReads {
-    pub async fn get(&self, watch: Arc<Watch>, snapshot: Snapshot, name: &TableName) -> Outcome {
+    pub async fn get(&self, state: Arc<DaemonState>, name: &TableName) -> Outcome {
         if let Some(outcome) = self.kept(name) {
             return outcome;
         }
@@ -44,15 +43,7 @@ impl TableReads {
         let reading = tokio::spawn(async move {
             let read_at = Moment::now();
             *turn = Some(read_at);
-            // Only this table stays in memory while it is read.
-            let mut view = watch.view(&snapshot);
-            view.tables.retain(|table| (table.database, table.name) == (&name.database, &name.table));
-            view.tables.shrink_to_fit();
-            let shards: Vec<_> = view.tables.iter().collect();
-            let outcome: Outcome = match within(DEADLINE, async { Ok(gather(&watch, &shards).await) }).await {
-                Ok(evidence) => Ok(Arc::new(Fresh { evidence, read_at })),
-                Err(failure) => Err(format!("the extra reads failed: {failure}")),
-            };
+            let outcome = read(state, &name, read_at).await;
             lock(&recent).insert(name, (Moment::now(), outcome.clone()));
             *turn = Some(Moment::now());
             outcome
@@ -65,4 +56,31 @@ impl TableReads {
         recent.retain(|_, (at, _)| Moment::now().since(*at) < KEPT_FOR);
         recent.get(name).map(|(_, outcome)| outcome.clone())
     }
+}
+
+/// What `explain DB.TABLE` reads.
+async fn read(state: Arc<DaemonState>, name: &TableName, read_at: Moment) -> Outcome {
+    let cluster = name.cluster_in(&state).ok_or("the cluster is no longer watched")?;
+    let (watch, monitor) = (cluster.watch.clone(), cluster.monitor.clone());
+    let (snapshot, stepped) = (cluster.snapshot.clone(), cluster.stepped);
+    drop(state);
+    // Only this table, and what concerns it, stays in memory while it is read.
+    let mut report = monitor.report(&snapshot, stepped);
+    let is_asked = |database: &str, table: &str| database == name.database && table == name.table;
+    let (view, shards) = (&report.view, report.view.shards_of(&name.database, &name.table));
+    let conditions = &mut report.diagnosis.conditions;
+    conditions.retain(|condition| shards.iter().any(|shard| condition.subject.concerns(view, shard)));
+    conditions.shrink_to_fit();
+    let reads = async {
+        // A rebuild takes in the tables behind this one's views.
+        let catalogs = catalog::gather_for(&watch, &report, &is_asked).await;
+        report.view.tables.retain(|table| is_asked(table.database, table.name));
+        report.view.tables.shrink_to_fit();
+        let shards = Vec::from_iter(&report.view.tables);
+        Ok(Fresh { catalogs, evidence: evidence::gather(&watch, &shards).await, read_at })
+    };
+    within(DEADLINE, reads)
+        .await
+        .map(Arc::new)
+        .map_err(|failure| format!("the extra reads failed: {failure}"))
 }

@@ -13,22 +13,25 @@ use serde_json::json;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::flag;
 use xtask::{
-    Alertmanager, Cluster, Daemon, Operator, Outcome, Prometheus, QUICK_CLEANUP, Reading, Version, ZERO_COPY,
-    build, tools, wait_for_with,
+    Alertmanager, Cluster, Daemon, Operator, Outcome, Prometheus, QUICK_CLEANUP, Reading, SHORT_LOG, Version,
+    ZERO_COPY, build, tools, wait_for_with,
 };
 
 const STALE_LOCKS: &str = "ClickHouseZeroCopyStaleLocks";
 const NEARLY_LOST: &str = "ClickHouseReplicaNearlyLost";
 const LOST: &str = "ClickHouseReplicaLost";
+const ALL_LOST: &str = "ClickHouseAllReplicasLost";
 
 const LOG_LIMIT: usize = 100;
 /// One batch uses more than half of the log, and two outrun it.
 const BATCH: usize = 60;
+/// More than a `SHORT_LOG` keeps.
+const ORDERS_ON_R2: usize = 15;
 const INTERRUPTED: u8 = 130;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Exit after the recovery, where the demo otherwise keeps running until Ctrl-C
+    /// Exit after the repair, where the demo otherwise keeps running until Ctrl-C
     #[arg(long)]
     once: bool,
 }
@@ -84,10 +87,14 @@ impl Demo {
         operator.watch_store(cluster.minio().store_config());
         operator.short_grace();
         operator.cluster_config()["zero_copy"]["exclusive_root"] = json!(true);
-        for alert in [NEARLY_LOST, LOST] {
+        for alert in [NEARLY_LOST, LOST, ALL_LOST] {
             operator.rule(alert, json!({"for": "3s"}));
         }
         let daemon = operator.start_daemon();
+        // The daemon has started without these. Only `repair` reads them.
+        for (name, value) in [("REPLWATCH_ADMIN_USER", "default"), ("REPLWATCH_ADMIN_PASSWORD", "")] {
+            operator.env.push((name.to_owned(), value.to_owned()));
+        }
         let rules = Outcome::of(operator.command().arg("rules")).stdout;
         let prometheus = Prometheus::builder().scrape(&daemon.address()).rules(&rules).start();
         Self { prometheus, daemon, operator, alertmanager, cluster, interrupted }
@@ -101,7 +108,9 @@ impl Demo {
         self.show(&["check"]);
         self.stale_lock()?;
         self.lost_replica()?;
-        self.recovery()
+        self.recovery()?;
+        self.all_lost()?;
+        self.repair()
     }
 
     fn stale_lock(&self) -> Result<(), Interrupted> {
@@ -140,13 +149,52 @@ impl Demo {
         self.cluster.restart(1);
         self.wait_page(LOST, "resolved")?;
         self.cluster.sync("events");
-        println!(
-            "r1 has {} rows, and r2 has {}.",
-            self.cluster.count(0, "events"),
-            self.cluster.count(1, "events")
-        );
+        self.print_rows("events");
         self.show(&["check"]);
         Ok(())
+    }
+
+    fn all_lost(&self) -> Result<(), Interrupted> {
+        println!(
+            "\n== Both replicas of a new table, d.orders, are lost, and each has rows that the other lacks."
+        );
+        let (cluster, zk) = (&self.cluster, self.cluster.zk());
+        let flag = |server| format!("{}/is_lost", cluster.replica_path(server, "orders"));
+        cluster.create_table("orders", &format!("{SHORT_LOG}, max_replicated_merges_in_queue = 0"));
+        cluster.sql(1, "SYSTEM STOP FETCHES d.orders");
+        cluster.sql(0, "INSERT INTO d.orders SELECT number * 2 + 1, 'on r1' FROM numbers(1000)");
+        cluster.sql(0, "DETACH TABLE d.orders SYNC");
+        for order in 0..ORDERS_ON_R2 {
+            cluster.sql(1, &format!("INSERT INTO d.orders VALUES ({}, 'on r2')", order * 2));
+        }
+        self.wait("r1 to be lost", || zk.get(&flag(0)) == "1")?;
+        cluster.sql(1, "DETACH TABLE d.orders SYNC");
+        zk.set(&flag(1), "1");
+        cluster.sql_everywhere("ATTACH TABLE d.orders");
+        self.print_rows("orders");
+        self.wait_page(ALL_LOST, "firing")
+    }
+
+    fn repair(&self) -> Result<(), Interrupted> {
+        println!(
+            "\n== One command keeps a copy, brings the replicas together, and proves that no row is gone."
+        );
+        let journal = self.operator.dir().join("repair.jsonl").display().to_string();
+        let outcome = self.show(&["repair", "d.orders", "--yes", "--journal", &journal]);
+        self.unless_interrupted()?;
+        assert_eq!(outcome.code, 0, "{outcome}");
+        self.wait_page(ALL_LOST, "resolved")?;
+        self.print_rows("orders");
+        self.show(&["check"]);
+        Ok(())
+    }
+
+    fn print_rows(&self, table: &str) {
+        println!(
+            "r1 has {} rows, and r2 has {}.",
+            self.cluster.count(0, table),
+            self.cluster.count(1, table)
+        );
     }
 
     fn print_urls(&self) {
@@ -160,9 +208,11 @@ impl Demo {
         println!("  Config        {}", self.daemon.config_file.display());
     }
 
-    fn show(&self, arguments: &[&str]) {
+    fn show(&self, arguments: &[&str]) -> Outcome {
         println!("\n$ replwatch {}", arguments.join(" "));
-        print!("{}", self.operator.run(arguments).stdout);
+        let outcome = self.operator.run(arguments);
+        print!("{}{}", outcome.stderr, outcome.stdout);
+        outcome
     }
 
     /// Waits until Alertmanager has notified its receiver, and prints what a pager would show.
@@ -178,7 +228,11 @@ impl Demo {
     fn wait(&self, what: &str, holds: impl Fn() -> bool) -> Result<(), Interrupted> {
         let interrupted = || self.interrupted.load(Ordering::Relaxed);
         wait_for_with(what, || interrupted() || holds(), || self.daemon.findings().to_string());
-        if interrupted() { Err(Interrupted) } else { Ok(()) }
+        self.unless_interrupted()
+    }
+
+    fn unless_interrupted(&self) -> Result<(), Interrupted> {
+        if self.interrupted.load(Ordering::Relaxed) { Err(Interrupted) } else { Ok(()) }
     }
 }
 

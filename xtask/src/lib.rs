@@ -5,6 +5,7 @@
 //! Methods take `&self`, so that scoped threads can share a cluster.
 
 mod alertmanager;
+mod browser;
 mod cargo;
 mod certificates;
 mod cluster;
@@ -28,6 +29,7 @@ mod znodes;
 mod zookeeper;
 
 pub use alertmanager::{Alertmanager, AlertmanagerBuilder};
+pub use browser::Browser;
 pub use cargo::{build, cargo};
 pub use certificates::{Certificates, KeyFiles};
 pub use cluster::{
@@ -40,7 +42,7 @@ pub use hdfs::Hdfs;
 pub use http::{Fetch, HTTP};
 pub use minio::{Minio, S3Object};
 pub use operator::{
-    Daemon, Labels, Metrics, Operator, Outcome, Reading, Report, Sample, carry_out, has_labels,
+    Daemon, KillPoint, Labels, Metrics, Operator, Outcome, Reading, Repaired, Report, Sample, carry_out, has_labels,
 };
 pub use ports::free_port;
 pub use process::{Process, bound_command};

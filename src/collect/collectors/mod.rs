@@ -7,6 +7,7 @@ pub mod ddl;
 pub mod discovery;
 pub mod disks;
 pub mod loading;
+pub mod marks;
 pub mod members;
 pub mod mutations;
 pub mod origins;

@@ -1,6 +1,7 @@
 //! The snapshot, joined into tables and replicas. Everything that is not known is `None`.
 
 mod build;
+mod patient;
 mod server;
 mod table;
 

@@ -21,6 +21,11 @@ pub struct Page<'a> {
 
 impl Page<'_> {
     pub fn render(self) -> String {
+        self.render_above(html! {})
+    }
+
+    /// A refresh replaces the content, and leaves `plan` to the script.
+    pub fn render_above(self, plan: Markup) -> String {
         let live = self.state.map(|state| (state, verdict(state)));
         let page = html! {
             (DOCTYPE)
@@ -45,6 +50,7 @@ impl Page<'_> {
                             div id="verdict" { (banner(state, tone, headline)) }
                         }
                         div id="content" { (self.content) }
+                        (plan)
                     }
                     footer { "replwatch " (env!("CARGO_PKG_VERSION")) }
                 }

@@ -106,6 +106,13 @@ fn places<'a>(view: &View<'a>, subject: Subject<'a>) -> Vec<Place<'a>> {
             vec![Place::Ensemble(name)]
         }
         Subject::Store(name) | Subject::Target { name, scope: Scope::Store, .. } => vec![Place::Store(name)],
+        Subject::Recovery { home, recovery } => match subject.table_name() {
+            Some(_) => {
+                let own = view.tables.iter().filter(|shard| recovery.patient.includes(view, shard));
+                own.map(|shard| place_in(shard, "")).collect()
+            }
+            None => vec![Place::Server(home)],
+        },
         Subject::Cluster | Subject::Target { .. } | Subject::DatabaseReplica { .. } => Vec::new(),
     }
 }
@@ -140,6 +147,7 @@ fn word(condition: &Condition<'_>) -> &'static str {
         (_, Kind::Inactive, Some(FaultCause::TableMissing)) => "table missing",
         (_, Kind::Inactive, _) => "inactive",
         (_, Kind::Blind, _) => "seen in part",
+        (_, Kind::RecoveryUnfinished, _) => "recovery unfinished",
         (_, Kind::KeeperUnavailable, Some(FaultCause::Request(Cause::NoSession))) => "no session",
         (_, Kind::QueueStuck | Kind::MutationStuck, Some(_)) if !condition.is_fault() => "held up",
         _ if !condition.is_fault() => "catching up",

@@ -7,6 +7,7 @@ mod grid;
 mod layout;
 mod marks;
 mod parts;
+mod plan;
 mod runbooks;
 mod sources;
 mod table;

@@ -70,6 +70,10 @@ pub fn and_more(total: usize, shown: usize) -> Markup {
     html! { @if total > shown { p.more { "and " (total - shown) " more" } } }
 }
 
+pub fn command(line: &str) -> Markup {
+    html! { div.command { pre { code { (text::printable(line)) } } button.copy type="button" { "Copy" } } }
+}
+
 pub fn table_url(cluster: &str, database: &str, table: &str) -> String {
     let pairs = [("cluster", cluster), ("database", database), ("table", table)];
     format!("table?{}", Serializer::new(String::new()).extend_pairs(pairs).finish())

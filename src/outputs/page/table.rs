@@ -1,23 +1,24 @@
-//! One table's page: its state now, then `explain`'s content with commands to copy.
+//! One table's page: its state now, then `explain`'s diagnosis and plan.
 
 use maud::{Markup, html};
 
 use super::layout::Page;
-use super::parts::{Tone, ago, badge};
-use super::{TableName, alerts, grid};
+use super::parts::{Tone, ago, badge, command};
+use super::{TableName, alerts, grid, plan};
 use crate::alerts::Alert;
 use crate::base::clock::Moment;
-use crate::base::text::{printable, shell_word, table_name};
+use crate::base::text::{shell_word, table_name};
+use crate::model::catalog::Catalogs;
 use crate::model::evidence::Evidence;
 use crate::outputs::explanation::{COLUMNS, yes_or_no};
 use crate::outputs::state::DaemonState;
-use crate::plans::explain;
 use crate::plans::explanation::{ReplicaSummary, ShardExplanation};
-use crate::plans::step::Step;
+use crate::plans::incident;
 
 /// The extra reads of one table's shards.
 pub struct Fresh {
     pub evidence: Vec<Evidence>,
+    pub catalogs: Catalogs,
     pub read_at: Moment,
 }
 
@@ -27,13 +28,13 @@ pub fn table(state: &DaemonState, name: &TableName, fresh: Result<&Fresh, &str>)
     let tables: Vec<_> = cluster.view.shards_of(&name.database, &name.table).iter().collect();
     let first = tables.first()?;
     // Only the reads are kept between requests, so the diagnosis is as new as the tiles beside it.
-    let explanation =
-        explain(&cluster, &tables, fresh.map(|fresh| fresh.evidence.as_slice()).unwrap_or_default());
+    let explanation = match fresh {
+        Ok(fresh) => incident::of_table(&cluster, &tables, &fresh.catalogs, &fresh.evidence),
+        Err(_) => incident::of_table(&cluster, &tables, &Catalogs::default(), &[]),
+    };
     let is_about_it = |alert: &&Alert| alert.finding.table_name() == Some((first.database, first.name));
     let own_alerts: Vec<&Alert> = cluster.alerts.iter().map(|alert| &**alert).filter(is_about_it).collect();
     let title = first.title();
-    let explain_command =
-        format!("{} --cluster {}", first.explain_command(), shell_word(cluster.view.cluster()));
     let content = html! {
         h1 { (title) }
         p.muted { "on " (cluster.view.cluster()) }
@@ -50,32 +51,59 @@ pub fn table(state: &DaemonState, name: &TableName, fresh: Result<&Fresh, &str>)
             },
         }
         @for each in &explanation.shards { (shard(each)) }
-        p.muted { "This page follows the table, so its steps change as you take them. For a copy that stays:" }
-        (command(&explain_command))
+        p.muted { "The same in a terminal:" }
+        (command(&format!("replwatch explain {}", arguments(state, name))))
     };
-    Some(Page { title: &title, state: Some(state), search: "", content }.render())
+    let read_at = fresh.map_or_else(|_| Moment::now(), |fresh| fresh.read_at);
+    Some(with_plan(state, name, content, &explanation.shards, read_at))
 }
 
 pub fn unknown_table(state: &DaemonState, name: &TableName) -> String {
-    let title = table_name(&name.database, &name.table);
+    let cluster = name.cluster_in(state);
+    let explanation = cluster
+        .and_then(|cluster| incident::of_absent_table(&cluster.report(), (&name.database, &name.table)));
+    let entries = explanation.map(|explanation| explanation.shards).unwrap_or_default();
     let content = html! {
-        h1 { (title) }
+        h1 { (table_name(&name.database, &name.table)) }
         p.card.pad {
             (badge(Tone::Unknown, "not watched"))
-            @if name.cluster_in(state).is_some() {
+            @if cluster.is_some() {
                 " No server that was read shows a replicated table of this name."
             } @else {
                 " The address names no cluster that is watched."
             }
         }
+        @for each in &entries { (shard(each)) }
     };
-    Page { title: &title, state: Some(state), search: "", content }.render()
+    with_plan(state, name, content, &entries, Moment::now())
+}
+
+fn with_plan(
+    state: &DaemonState,
+    name: &TableName,
+    content: Markup,
+    entries: &[ShardExplanation],
+    read_at: Moment,
+) -> String {
+    let (title, arguments) = (table_name(&name.database, &name.table), arguments(state, name));
+    let plan = plan::section(&arguments, entries, read_at, &format!("replwatch repair {arguments}"));
+    Page { title: &title, state: Some(state), search: "", content }.render_above(plan)
+}
+
+/// What names the table to a command, however the address names it.
+fn arguments(state: &DaemonState, name: &TableName) -> String {
+    let cluster = name.cluster_in(state).map_or(name.cluster.as_str(), |cluster| cluster.name());
+    format!("{} --cluster {}", shell_word(&table_name(&name.database, &name.table)), shell_word(cluster))
 }
 
 fn shard(shard: &ShardExplanation) -> Markup {
     html! {
-        h3 { @if let Some(number) = shard.shard { "Shard " (number) " · " } code { (shard.zookeeper_path) } }
-        div.card.scroll { (side_by_side(&shard.replicas)) }
+        @if shard.replicas.is_empty() {
+            h3 { (shard.title) }
+        } @else {
+            h3 { @if let Some(number) = shard.shard { "Shard " (number) " · " } code { (shard.zookeeper_path) } }
+            div.card.scroll { (side_by_side(&shard.replicas)) }
+        }
         div.card {
             div.heading {
                 strong { "Diagnosis" }
@@ -83,15 +111,6 @@ fn shard(shard: &ShardExplanation) -> Markup {
                 @if let Some(source) = &shard.source_replica { span.muted { "source replica " code { (source) } } }
             }
             ul.steps { @for line in &shard.diagnosis { li { (line) } } }
-        }
-        @if !shard.steps.is_empty() {
-            div.card {
-                div.heading {
-                    strong { "Steps" }
-                    span.muted { "replwatch runs none of them; stop at the first that fails" }
-                }
-                ol.steps { @for each in &shard.steps { (step(each)) } }
-            }
         }
     }
 }
@@ -119,24 +138,4 @@ fn side_by_side(replicas: &[ReplicaSummary]) -> Markup {
             }
         }
     }
-}
-
-fn step(step: &Step) -> Markup {
-    html! {
-        li {
-            p {
-                @if step.if_accepted().is_some() { (badge(Tone::Warning, "your decision")) " " }
-                @if step.destructive { (badge(Tone::Critical, "destructive")) " " } (step.description) }
-            @if let Some(risk) = &step.risk { p { strong { "Risk: " } (risk) } }
-            @for (label, line) in step.commands() { small { (label) } (command(&line)) }
-            @if let Some(then) = step.if_accepted() {
-                p { strong { "Only if you accept that:" } }
-                ol.steps { @for each in then { (self::step(each)) } }
-            }
-        }
-    }
-}
-
-fn command(line: &str) -> Markup {
-    html! { div.command { pre { code { (printable(line)) } } button.copy type="button" { "Copy" } } }
 }

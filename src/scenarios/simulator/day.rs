@@ -144,9 +144,10 @@ impl Day {
     fn move_on(&mut self) -> Result<(), String> {
         // A pending alert does not outlive its daemon.
         let restarted = self.daemons.iter().map(|daemon| daemon.started).max().unwrap_or(0);
-        let starts_quiet_spell_anew = |daemon: &Daemon| {
+        let starts_quiet_spell_anew = |daemon: &Daemon, alert: &str| {
             let sees_since = daemon.started.max(daemon.cut_off_until);
-            (sees_since.saturating_sub(MINUTE)..sees_since + HOUR / 2).contains(&self.second)
+            let spell = (hold_of(alert) + ECHO).max(HOUR / 2);
+            (sees_since.saturating_sub(MINUTE)..sees_since + spell).contains(&self.second)
         };
         match (self.phase, &self.cluster.injection) {
             (Phase::Routine { until }, _)
@@ -168,7 +169,8 @@ impl Day {
                 self.cluster.injection = None;
             }
             (Phase::Mended { alert, deadline }, _)
-                if self.second > deadline && !self.daemons.iter().any(starts_quiet_spell_anew) =>
+                if self.second > deadline
+                    && !self.daemons.iter().any(|daemon| starts_quiet_spell_anew(daemon, alert)) =>
             {
                 return Err(format!("{alert} outlives its fault"));
             }
@@ -181,7 +183,7 @@ impl Day {
     fn inject(&mut self) {
         let turn = (self.seed / 4) as usize * 7 + self.summary.episodes.len();
         let (fault, wavers) = (turn % FAULTS.len(), turn / FAULTS.len() % 2 == 1);
-        let hold = rules::named(FAULTS[fault].alert).expect("a rule").hold.as_secs() as u32;
+        let hold = hold_of(FAULTS[fault].alert);
         self.cluster.injection = Some(Injection::new(&FAULTS[fault], wavers, self.second + TICK, hold));
         if FAULTS[fault].needs_memory() {
             for daemon in &mut self.daemons {
@@ -208,4 +210,8 @@ impl Day {
             self.seed, self.second
         )
     }
+}
+
+fn hold_of(alert: &str) -> u32 {
+    rules::named(alert).expect("a rule").hold.as_secs() as u32
 }

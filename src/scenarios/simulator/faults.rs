@@ -4,11 +4,13 @@ use super::recorded::REPLIES;
 use super::routine::{Stage, crash, load, lose_quorum, waiting_sends, waiting_task};
 use super::{MINUTE, TICK};
 use crate::base::failure::{Cause, Failure};
-use crate::fixture::{Host, Store, World};
+use crate::fixture::{Host, PATH, Store, World};
 use crate::model::cause::FaultCause;
 use crate::model::ddl::NextStatement;
 use crate::model::locks::LockVerdict;
+use crate::model::mark::Mark;
 use crate::model::replica::Unfinished;
+use crate::model::task_key;
 use crate::scenarios::schema::{never_create_on_r2, read_through_two_shards};
 
 type Show = fn(&mut World, &Stage);
@@ -131,6 +133,11 @@ pub const FAULTS: &[Fault] = &[
     }),
     stays("ClickHouseTableNotLoaded", 0, "loading", |world, _| {
         world.r2.fail_to_load("t", "Code: 231. Suspiciously many (6 parts, 0.00 B in total) broken parts");
+    }),
+    stays("ClickHouseRecoveryUnfinished", 0, "marks", |world, stage| {
+        let stamp = (stage.unix_seconds - i64::from(stage.age)) * 1000;
+        world.r1.marks =
+            vec![Mark { key: task_key::of_table("default", PATH), title: "d.t".to_owned(), stamp }];
     }),
     comes_and_goes("ClickHouseInsertsRefused", |world, _| world.r2.room.free_bytes = 0),
     stays("ClickHouseInsertsRefused", 0, "part_counts", |world, _| _ = world.r2.room.hold_parts(3000)),

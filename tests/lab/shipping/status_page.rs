@@ -1,32 +1,18 @@
 //! The status page as a browser builds it. With `SCREENSHOTS=dir`, pictures of it are saved there.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::{env, fs};
 
 use serde_json::json;
 use xtask::{
-    Cluster, Daemon, Operator, Reading, SHORT_LOG, Version, ZERO_COPY, bound_command, temp_dir, tools,
-    wait_for_ok,
+    Browser, Cluster, Daemon, Operator, Reading, SHORT_LOG, Version, ZERO_COPY, bound_command, temp_dir,
+    tools, wait_for_ok,
 };
 
 use crate::commands::succeed;
 
 const LOST: &str = "ClickHouseReplicaLost";
 const ESCAPED_NAME: &str = "&lt;script&gt;";
-
-/// Together these keep the browser from reaching for anything but the daemon.
-const FLAGS: [&str; 9] = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-dev-shm-usage",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-];
 
 #[test]
 #[ignore = "slow tier"]
@@ -105,10 +91,7 @@ fn save_screenshots(daemon: &Daemon, route: &str, name: &str) {
 
 fn browse(daemon: &Daemon, route: &str, flags: &[&str]) -> String {
     let profile = temp_dir();
-    // Chromium does not start as root with its sandbox on.
-    let is_root = profile.path().metadata().unwrap().uid() == 0;
     let mut chromium = bound_command(tools::require("chromium", "chromium"));
-    chromium.args(FLAGS).args(is_root.then_some("--no-sandbox")).args(flags);
-    chromium.arg(format!("--user-data-dir={}", profile.path().display()));
+    chromium.args(Browser::flags(profile.path())).args(flags);
     succeed(chromium.arg(format!("{}{route}", daemon.url)))
 }

@@ -26,6 +26,8 @@ pub fn answer(node: &Node, sql: &str) -> Option<Rows> {
         "replicas" if sql.contains(" AS writable_path") => comparison::writable(node, sql),
         "replicas" => replicas(node, sql),
         "replication_queue" => queues(node, sql),
+        // No recovery is unfinished.
+        "tables" if selects("name, comment") => rows(None),
         "tables" => definitions(node, sql),
         // No table is near its limit of parts.
         "parts" if sql.contains(" AS in_partition") => rows(None),

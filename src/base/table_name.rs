@@ -1,6 +1,6 @@
-//! `DB.TABLE` as an argument. A name with a dot in its database goes in backticks, as in SQL.
+//! `DB.TABLE` as people type it and replwatch prints it. A name with a dot in its database goes in backticks, as in SQL.
 
-use crate::base::raw_bytes::char_of;
+use super::raw_bytes::char_of;
 
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let parts = || {
@@ -13,6 +13,16 @@ pub fn parse(text: &str) -> Result<(String, String), String> {
         Some((database, table)).filter(|(database, table)| !database.is_empty() && !table.is_empty())
     };
     parts().ok_or_else(|| "expected a database and a table, such as shop.orders".to_owned())
+}
+
+/// The printed name with which a title such as "d.t, shard 2" begins.
+pub fn leading(title: &str) -> Option<(String, String)> {
+    fn word(text: &str) -> Option<(String, &str)> {
+        let end = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
+        if end == 0 { quoted(text) } else { Some((text[..end].to_owned(), &text[end..])) }
+    }
+    let (database, rest) = word(title)?;
+    Some((database, word(rest.strip_prefix('.')?)?.0))
 }
 
 /// A leading name in backticks, and what follows it.
@@ -33,12 +43,17 @@ fn quoted(text: &str) -> Option<(String, &str)> {
 #[test]
 fn printed_names_are_read_back() {
     for (database, table) in [("d", "t"), ("a.b", "c.d"), ("d", "it's `x`\\\n"), ("d", "<script>")] {
-        assert_eq!(
-            parse(&crate::base::text::table_name(database, table)),
-            Ok((database.into(), table.into()))
-        );
+        assert_eq!(parse(&super::text::table_name(database, table)), Ok((database.into(), table.into())));
     }
     assert_eq!(parse("d..inner.t"), Ok(("d".into(), ".inner.t".into())));
     assert_eq!(parse(r"d.`t\xFF`"), Ok(("d".into(), format!("t{}", char_of(0xFF)))));
     assert!(parse("t").is_err() && parse("d.").is_err());
+}
+
+#[test]
+fn a_title_begins_with_its_name() {
+    for (database, table) in [("d", "t"), ("a.b", "c, d"), ("é", "`")] {
+        let title = format!("{}, shard 2", super::text::table_name(database, table));
+        assert_eq!(leading(&title), Some((database.into(), table.into())));
+    }
 }
