@@ -48,6 +48,15 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum PlanFormat {
+    #[default]
+    Text,
+    Json,
+    /// A script for clickhouse-client
+    Sql,
+}
+
 #[derive(Args)]
 pub struct Output {
     /// How the result is written, to stdout
@@ -87,22 +96,41 @@ Examples:
         #[command(flatten)]
         output: Output,
     },
-    /// Show a table's replicas, the diagnosis and a recovery plan, which it never carries out
+    /// Show what is wrong with a table, a server or the cluster, and one ordered plan. It changes nothing
     #[command(after_help = "Examples:
+  replwatch explain
   replwatch explain shop.orders
+  replwatch explain 'shop.*' --format sql > plan.sql
+  replwatch explain --server ch2:8123
   replwatch explain 'shop.`odd.name`' --cluster prod --shard 2 --format json")]
     Explain {
-        #[arg(value_name = "DB.TABLE", value_parser = super::table_name::parse)]
-        table: (String, String),
+        /// A table, a database, or a pattern such as 'shop.day_*' [default: everything]
+        #[arg(value_name = "PATTERN", value_parser = super::table_pattern::parse)]
+        pattern: Option<super::table_pattern::Selection>,
+        /// Only what concerns this server: its host:port, or its replica's name
+        #[arg(long, value_name = "SERVER")]
+        server: Option<String>,
         /// Needed if the configuration has several
         #[arg(long, value_name = "NAME")]
         cluster: Option<String>,
-        /// Only this shard
+        /// Only this shard of the one table that is named
         #[arg(long, value_name = "N")]
         shard: Option<u32>,
-        #[command(flatten)]
-        output: Output,
+        /// How the plan is written, to stdout
+        #[arg(long, value_enum, default_value_t)]
+        format: PlanFormat,
     },
+    /// Carry out the plan of `explain`, or resume the journal's. The only command that writes
+    #[command(after_help = "It writes as REPLWATCH_ADMIN_USER, with REPLWATCH_ADMIN_PASSWORD or
+REPLWATCH_ADMIN_PASSWORD_FILE, and REPLWATCH_ADMIN_ZOOKEEPER_DIGEST if the znodes have ACLs.
+
+Exits 0 if all is well afterwards, 1 if it stopped for a person, and 2 if a step failed.
+
+Examples:
+  replwatch repair
+  replwatch repair shop.orders --zookeeper zk1:2181,zk2:2181
+  replwatch repair 'shop.*' --yes --accept 3f9a1c07be --journal repair.jsonl")]
+    Repair(RepairArguments),
     /// Compare the replicas' data
     #[command(after_help = "Exits 2 if replicas differ, else 3 if that cannot be told, else 0.
 
@@ -130,7 +158,7 @@ Examples:
   replwatch locks
   replwatch locks shop.orders --format json")]
     Locks {
-        #[arg(value_name = "DB.TABLE", value_parser = super::table_name::parse)]
+        #[arg(value_name = "DB.TABLE", value_parser = crate::base::table_name::parse)]
         table: Option<(String, String)>,
         /// Only this cluster
         #[arg(long, value_name = "NAME")]
@@ -162,6 +190,39 @@ Examples:
         #[arg(long, default_value = "http://127.0.0.1:9917")]
         url: url::Url,
     },
+}
+
+#[derive(Args)]
+pub struct RepairArguments {
+    /// A table, a database, or a pattern such as 'shop.day_*' [default: everything]
+    #[arg(value_name = "PATTERN", value_parser = super::table_pattern::parse)]
+    pub pattern: Option<super::table_pattern::Selection>,
+    /// Only what concerns this server: its host:port, or its replica's name
+    #[arg(long, value_name = "SERVER")]
+    pub server: Option<String>,
+    /// Needed if the configuration has several
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// Only this shard of the one table that is named
+    #[arg(long, value_name = "N")]
+    pub shard: Option<u32>,
+    /// Ask nothing. This accepts no step that can give rows up
+    #[arg(long)]
+    pub yes: bool,
+    /// Accept the decision with this id, which the plan shows; repeatable
+    #[arg(long, value_name = "ID")]
+    pub accept: Vec<String>,
+    /// Where each step is recorded [default: a file in $XDG_STATE_HOME/replwatch]
+    #[arg(long, value_name = "FILE")]
+    pub journal: Option<PathBuf>,
+    /// Give up the journal's unfinished plan. Its copies are kept
+    #[arg(long)]
+    pub abandon: bool,
+    /// Where to change znodes, as host:port,host:port[/chroot] [default: zookeeper.hosts]
+    #[arg(long, value_name = "HOSTS")]
+    pub zookeeper: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 #[derive(Subcommand)]

@@ -1,4 +1,4 @@
-//! The commands that look at clusters once: `check`, `explain`, `locks` and `doctor`.
+//! The commands that look at clusters once: `check`, `locks` and `doctor`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,10 +13,10 @@ use crate::base::clock::Now;
 use crate::base::failure::Cause;
 use crate::base::text::table_name;
 use crate::cluster_report::ClusterReport;
-use crate::collect::evidence::gather;
 use crate::collect::sample::Sampler;
 use crate::collect::watch::Watch;
 use crate::config::Config;
+use crate::doctor;
 use crate::model::collector::CollectorId;
 use crate::model::setup::{Mode, Setup};
 use crate::model::snapshot::Snapshot;
@@ -24,7 +24,6 @@ use crate::monitor::Monitor;
 use crate::outputs::locks::LockList;
 use crate::outputs::overview::{Overview, Unknown};
 use crate::outputs::report::{Entry, Report, Status};
-use crate::{doctor, outputs};
 
 /// Long enough for a counter that rises to show it.
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(1500);
@@ -57,7 +56,7 @@ pub(super) fn watches(config: &Config, only: Option<&str>, deep: bool) -> Result
     Ok(watches)
 }
 
-fn cluster_names(config: &Config) -> String {
+pub(super) fn cluster_names(config: &Config) -> String {
     config.clusters.iter().map(|cluster| cluster.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
@@ -120,34 +119,6 @@ pub async fn check(
     let report = Report::new(findings.into_iter().map(Entry::from).collect(), overview);
     emit(format, &report, || report.text())?;
     Ok(report.status.exit_code())
-}
-
-pub async fn explain(
-    config: Arc<Config>,
-    cluster: Option<&str>,
-    table: &(String, String),
-    shard: Option<u32>,
-    format: Format,
-) -> Result<()> {
-    let mut table = table.clone();
-    loop {
-        let watches = watches(&config, cluster, false)?;
-        let [watch] = watches.as_slice() else {
-            bail!("name one of the clusters with --cluster: {}", cluster_names(&config))
-        };
-        watch.focus_on(&table);
-        let Some(mut sampled) = sample(&config, &watches, |_| true, None).await.pop() else { return Ok(()) };
-        let report = sampled.report();
-        // Alerts name views and Distributed tables too. The table behind one was out of focus, so read again.
-        if let Some(behind) = crate::plans::table_behind(&report.view, (&table.0, &table.1)) {
-            table = behind;
-            continue;
-        }
-        let shards = crate::plans::find_shards(&report.view, (&table.0, &table.1), shard)?;
-        let explanation = crate::plans::explain(&report, &shards, &gather(watch, &shards).await);
-        emit(format, &explanation, || outputs::explanation::text(&explanation))?;
-        return Ok(());
-    }
 }
 
 pub async fn locks(

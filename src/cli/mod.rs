@@ -1,8 +1,9 @@
 //! The commands. Results go to stdout, and logs and errors to stderr.
 
 mod arguments;
+mod explain;
 mod inspect;
-mod table_name;
+mod repair;
 mod table_pattern;
 mod verify;
 
@@ -86,9 +87,12 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
         Command::Check { deep, deadline, output } => {
             return inspect::check(source.load()?.into(), deep, deadline, output.format).await;
         }
-        Command::Explain { table, cluster, shard, output } => {
-            inspect::explain(source.load()?.into(), cluster.as_deref(), &table, shard, output.format).await?;
+        Command::Explain { pattern, server, cluster, shard, format } => {
+            let scope = explain::Scope { selection: pattern, server, shard };
+            explain::explain(source.load()?.into(), source.config.as_deref(), cluster.as_deref(), &scope, format)
+                .await?;
         }
+        Command::Repair(arguments) => return repair::repair(source.load()?.into(), arguments).await,
         Command::Verify { pattern, rows, cluster, output } => {
             let config = source.load()?.into();
             return verify::verify(config, cluster.as_deref(), pattern, rows, output.format).await;

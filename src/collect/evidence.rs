@@ -1,60 +1,153 @@
-//! The extra reads of one shard. A read that fails leaves its value unknown, and is listed as a gap.
+//! The extra reads that plans rest on. A read that fails leaves its value unknown, and is listed as a gap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use futures::stream::{self, StreamExt};
 use serde::Deserialize;
 
-use super::watch::{Connection, Poll, Watch};
+use super::watch::{Poll, Watch};
+use super::{block_evidence, table_listing};
 use crate::base::clock::Now;
-use crate::base::failure::{Cause, Failure};
-use crate::base::parse::log_entry::{entries, part_name};
-use crate::base::row::number;
+use crate::base::failure::Failure;
+use crate::base::parse::log_entry::{Merge, entries};
 use crate::base::text::literal;
-use crate::model::evidence::{
-    Definition, Evidence, Local, Part, RESCUE_DATABASE, Registration, TableRecords, side_table_prefix,
-};
+use crate::model::evidence::{Evidence, Local, Part, Registration, TableRecords};
 use crate::model::replica::ReplicaStatus;
-use crate::model::view::{Replica, Table};
+use crate::model::view::{Replica, Table, TableKey};
 use crate::sources::keeper::{Znode, Znodes};
 
 /// In one log, queue or list of mutations: 40 s of the default read budget.
 const MAX_ENTRIES: usize = 20_000;
+/// A server is asked about so many tables in one query.
+const BATCH: usize = 100;
+/// The read budget bounds their znodes, and this their queries.
+const TABLES_AT_ONCE: usize = 4;
 
+/// In the order of `shards`, and all with one stamp.
 pub async fn gather(watch: &Watch, shards: &[&Table<'_>]) -> Vec<Evidence> {
-    let mut all = Vec::new();
-    for shard in shards {
-        all.push(of_shard(watch.poll("explain", &shard.title()), shard).await);
+    let stamp = Now::read().unix_millis;
+    let mut all: Vec<_> = shards.iter().map(|shard| Evidence::new(shard, stamp)).collect();
+    for (tables, evidence) in shards.chunks(BATCH).zip(all.chunks_mut(BATCH)) {
+        // Znodes go first: a part that is fetched meanwhile then shows in a queue and as a part, never as neither.
+        let (wiped, mut reads) = (without_znodes(watch, tables).await, Vec::new());
+        for (table, evidence) in tables.iter().zip(evidence.iter_mut()) {
+            if wiped.contains(&table.key()) {
+                (evidence.registered, evidence.records) =
+                    (Some(BTreeMap::new()), Some(TableRecords::default()));
+            } else {
+                reads.push(add_znodes(watch, table, evidence));
+            }
+        }
+        stream::iter(reads).buffer_unordered(TABLES_AT_ONCE).count().await;
+        add_servers(watch, tables, evidence).await;
+        let mut reads = Vec::new();
+        for (table, evidence) in tables.iter().zip(evidence.iter_mut()) {
+            reads.push(add_particulars(watch, table, evidence));
+        }
+        stream::iter(reads).buffer_unordered(TABLES_AT_ONCE).count().await;
     }
     all
 }
 
-/// Znodes go first: a part that is fetched meanwhile then shows in a queue and as a part, never as neither.
-async fn of_shard(poll: Poll<'_>, table: &Table<'_>) -> Evidence {
-    let mut evidence = Evidence::new(table, Now::read().unix_millis);
-    if let Err(failure) = read_znodes(&poll.znodes(table.ensemble), table, &mut evidence).await {
+/// After a wipe, one read for each table shows that there is nothing more to read.
+async fn without_znodes<'a>(watch: &Watch, tables: &[&Table<'a>]) -> BTreeSet<TableKey<'a>> {
+    let mut suspects: BTreeMap<&str, Vec<TableKey<'a>>> = BTreeMap::new();
+    let is_unregistered = |replica: &Replica<'_>| {
+        replica.status != ReplicaStatus::Writable && replica.znodes.is_some_and(|znodes| !znodes.registered)
+    };
+    for table in tables.iter().filter(|table| table.replicas.iter().all(is_unregistered)) {
+        suspects.entry(table.ensemble).or_default().push(table.key());
+    }
+    let mut gone = BTreeSet::new();
+    for (ensemble, keys) in suspects {
+        let paths: Vec<String> = keys.iter().map(|key| key.1.to_owned()).collect();
+        // After a failure each table is read by itself, and says what went wrong.
+        let roots = watch.poll("explain", ensemble).znodes(ensemble).get(&paths).await.unwrap_or_default();
+        gone.extend(keys.into_iter().zip(roots).filter(|(_, root)| root.is_none()).map(|(key, _)| key));
+    }
+    gone
+}
+
+/// Reads that run at once need targets of their own.
+fn target(table: &Table<'_>) -> String {
+    format!("{}:{}", table.ensemble, table.path)
+}
+
+async fn add_znodes(watch: &Watch, table: &Table<'_>, evidence: &mut Evidence) {
+    let znodes = watch.poll("explain", &target(table)).znodes(table.ensemble);
+    if let Err(failure) = read_znodes(&znodes, table, evidence).await {
         evidence.gaps.push(format!("The table's znodes could not be read: {failure}"));
     }
-    let mut reads = Vec::new();
-    for replica in &table.replicas {
-        reads.push(read_server(poll, replica));
-    }
-    for (replica, read) in table.replicas.iter().zip(join_all(reads).await) {
-        match read {
-            Ok(local) => evidence.local.extend(local.map(|local| (replica.name.to_owned(), local))),
-            Err(failure) => {
-                evidence.gaps.push(format!("The parts of {} could not be read: {failure}", replica.name))
+}
+
+async fn add_servers(watch: &Watch, tables: &[&Table<'_>], evidence: &mut [Evidence]) {
+    // For each server: its replicas, and the position of each one's table.
+    let mut hosted: BTreeMap<&str, (Vec<&Replica<'_>>, Vec<usize>)> = BTreeMap::new();
+    for (position, table) in tables.iter().enumerate() {
+        for replica in table.replicas.iter().filter(|replica| replica.status != ReplicaStatus::Unknown) {
+            if let Some(server) = replica.server {
+                let (replicas, positions) = hosted.entry(server.name()).or_default();
+                replicas.push(replica);
+                positions.push(position);
             }
         }
     }
-    evidence
+    let (target, mut reads) = (tables.first().map(|table| target(table)).unwrap_or_default(), Vec::new());
+    for (server, (replicas, _)) in &hosted {
+        reads.push(read_server(watch.poll("explain", &target), server, replicas));
+    }
+    for ((replicas, positions), answers) in hosted.values().zip(join_all(reads).await) {
+        for ((replica, &position), answer) in replicas.iter().zip(positions).zip(answers) {
+            let (name, evidence) = (replica.name, &mut evidence[position]);
+            match answer {
+                Ok(local) => evidence.local.extend([(name.to_owned(), local)]),
+                Err(failure) => {
+                    evidence.gaps.push(format!("The parts of {name} could not be read: {failure}"))
+                }
+            }
+        }
+    }
+}
+
+async fn read_server(poll: Poll<'_>, name: &str, replicas: &[&Replica<'_>]) -> Vec<Result<Local, Failure>> {
+    match poll.server_named(name) {
+        Ok(server) => table_listing::read(&server, replicas).await,
+        Err(failure) => replicas.iter().map(|_| Err(failure.clone())).collect(),
+    }
+}
+
+/// What only some faults call for.
+async fn add_particulars(watch: &Watch, table: &Table<'_>, evidence: &mut Evidence) {
+    let target = target(table);
+    let poll = watch.poll("explain", &target);
+    for replica in table.replicas.iter().filter(|replica| replica.is_lost() == Some(true)) {
+        // Without them, a plan only leaves its own leftovers in place.
+        if let Some(clones) = read_clones(poll, replica, evidence).await {
+            evidence.clones.insert(replica.name.to_owned(), clones);
+        }
+    }
+    if let Some(registered) =
+        evidence.registered.as_ref().filter(|_| block_evidence::is_called_for(poll, table))
+    {
+        // A plan that lacks it says so. A healthy table does not need it.
+        let (znodes, names) = (poll.znodes(table.ensemble), Vec::from_iter(registered.keys().cloned()));
+        if let Ok(records) = read_records(&znodes, table.path, &names).await {
+            evidence.blocks = block_evidence::read(poll, table, records).await.ok();
+        }
+    }
+    match super::fault_evidence::read(poll, table, evidence).await {
+        Ok(found) => evidence.of_faults = found,
+        Err(failure) => {
+            evidence.gaps.push(format!("What this fault's plan needs could not be read: {failure}"))
+        }
+    }
 }
 
 async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence) -> Result<(), Failure> {
     let replicas = format!("{}/replicas", table.path);
     let names = znodes.children(&replicas).await?;
-    evidence.has_leftover_znodes =
-        names.is_empty() && znodes.get(&[replicas]).await?.iter().any(Option::is_some);
+    read_remains(znodes, table, &names, evidence).await?;
     let mut registered = BTreeMap::new();
     for name in &names {
         let paths = ["is_lost", "log_pointer"].map(|leaf| format!("{}/replicas/{name}/{leaf}", table.path));
@@ -81,6 +174,29 @@ async fn read_znodes(znodes: &Znodes, table: &Table<'_>, evidence: &mut Evidence
     Ok(())
 }
 
+/// What a removal that was cut short has left.
+async fn read_remains(
+    znodes: &Znodes,
+    table: &Table<'_>,
+    registered: &[String],
+    evidence: &mut Evidence,
+) -> Result<(), Failure> {
+    if registered.is_empty() && znodes.get(&[table.path.to_owned()]).await?.iter().any(Option::is_some) {
+        let children = znodes.children(table.path).await?;
+        evidence.has_leftover_znodes = children.iter().any(|name| name == "replicas");
+        evidence.stump = Some(children).filter(|_| !evidence.has_leftover_znodes);
+    }
+    let read_only = table.replicas.iter().filter(|replica| replica.status == ReplicaStatus::ReadOnly);
+    for replica in read_only.filter(|replica| registered.iter().any(|name| name == replica.name)) {
+        let paths = ["host", "columns", "parts", "queue"]
+            .map(|leaf| format!("{}/replicas/{}/{leaf}", table.path, replica.name));
+        if znodes.get(&paths).await?.iter().any(Option::is_none) {
+            evidence.half_removed.insert(replica.name.to_owned());
+        }
+    }
+    Ok(())
+}
+
 async fn read_records(znodes: &Znodes, table: &str, replicas: &[String]) -> Result<TableRecords, Failure> {
     let mut records = TableRecords::default();
     let mut log_start = None;
@@ -89,12 +205,16 @@ async fn read_records(znodes: &Znodes, table: &str, replicas: &[String]) -> Resu
             continue;
         };
         log_start = log_start.or(Some(index));
+        records.log_end = records.log_end.max(index.saturating_add(1));
+        records.logged_merges.extend(Merge::parse(&text).map(|merge| (index, merge)));
         records.log.extend(entries(&text).into_iter().map(|entry| (index, entry)));
     }
     records.log_start = log_start.unwrap_or(0);
     for name in replicas {
         let queue = directory(znodes, &format!("{table}/replicas/{name}/queue")).await?;
         records.queues.insert(name.clone(), queue.iter().flat_map(|(_, text)| entries(text)).collect());
+        let merges = queue.iter().filter_map(|(_, text)| Merge::parse(text));
+        records.queued_merges.insert(name.clone(), merges.collect());
         let parts = znodes.children(&format!("{table}/replicas/{name}/parts")).await?;
         records.parts.insert(name.clone(), parts.iter().filter_map(|part| Part::named(part)).collect());
     }
@@ -110,12 +230,9 @@ async fn read_records(znodes: &Znodes, table: &str, replicas: &[String]) -> Resu
 async fn read_hashes(znodes: &Znodes, table: &str, records: &mut TableRecords) -> Result<(), Failure> {
     for name in znodes.children(&format!("{table}/blocks")).await? {
         let Some((partition, hash)) = name.split_once('_') else { continue };
-        let partitions = if hash.starts_with("replace_from_") {
-            &mut records.attached_into
-        } else {
-            &mut records.inserted_into
-        };
-        partitions.insert(partition.to_owned());
+        if !hash.starts_with("replace_from_") {
+            records.inserted_into.insert(partition.to_owned());
+        }
     }
     Ok(())
 }
@@ -131,82 +248,20 @@ async fn directory(znodes: &Znodes, path: &str) -> Result<Vec<(String, String)>,
     Ok(names.into_iter().zip(nodes).filter_map(|(name, node)| Some((name, node?.value))).collect())
 }
 
-async fn read_server(poll: Poll<'_>, replica: &Replica<'_>) -> Result<Option<Local>, Failure> {
-    let Some(server) = replica.server.filter(|_| replica.status != ReplicaStatus::Unknown) else {
-        return Ok(None);
-    };
-    let server = poll.server_named(server.name())?;
+async fn read_clones(poll: Poll<'_>, replica: &Replica<'_>, evidence: &Evidence) -> Option<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Row {
+        name: String,
+    }
+    let Local::Table { detached_parts, .. } = evidence.local.get(replica.name)? else { return None };
+    if (*detached_parts)? == 0 {
+        return Some(BTreeSet::new());
+    }
     let (database, table) = (literal(replica.local_name.0), literal(replica.local_name.1));
-    let of_table = format!("WHERE database = {database} AND table = {table}");
-    let in_tables = format!("FROM system.tables WHERE database = {database} AND name = {table}");
-    let (client, schema) = (&server.client, &server.info.schema);
-    if replica.status == ReplicaStatus::Missing {
-        if !schema.has_table("detached_tables") || count(&server, &in_tables).await? > 0 {
-            return Ok(Some(Local::Doubtful));
-        }
-        let is_gone = count(&server, &format!("FROM system.detached_tables {of_table}")).await? == 0;
-        return Ok(Some(if is_gone { Local::Gone } else { Local::Detached }));
-    }
-    let (patches, parts) = read_parts(&server, &of_table).await?.into_iter().partition(Part::is_patch);
-    let (mut detached_parts, mut detached_namesakes) = (None, None);
-    if schema.has_table("detached_parts") {
-        let detached = format!("FROM system.detached_parts {of_table}");
-        detached_parts = Some(count(&server, &detached).await?);
-        let namesakes =
-            format!("{detached} AND name IN (SELECT name FROM system.parts {of_table} AND active)");
-        detached_namesakes =
-            if detached_parts == Some(0) { Some(0) } else { Some(count(&server, &namesakes).await?) };
-    }
-    let side_tables = read_side_tables(&server, replica).await?;
     let sql = format!(
-        "SELECT create_table_query, engine_full, notEmpty(dependencies_table) AS feeds_views, \
-         (SELECT any(engine) FROM system.databases WHERE name = {database}) AS database_engine {in_tables}"
+        "SELECT name FROM system.detached_parts WHERE database = {database} AND table = {table} \
+         AND startsWith(name, 'clone_')"
     );
-    // Without it, the steps that need it become advice.
-    let definition = client.row::<Definition>(&sql).await.ok().filter(Definition::is_shown);
-    Ok(Some(Local::Table { parts, patches, detached_parts, detached_namesakes, side_tables, definition }))
-}
-
-async fn read_side_tables(server: &Connection, replica: &Replica<'_>) -> Result<Vec<String>, Failure> {
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-    }
-    let sql = format!("SELECT name FROM system.tables WHERE database = {}", literal(RESCUE_DATABASE));
-    let prefix = side_table_prefix(replica);
-    let is_unattached =
-        |name: &String| name.strip_prefix(&prefix).is_some_and(|stamp| stamp.parse::<i64>().is_ok());
-    Ok(server.client.rows::<Row>(&sql).await?.into_iter().map(|row| row.name).filter(is_unattached).collect())
-}
-
-async fn count(server: &Connection, from: &str) -> Result<u64, Failure> {
-    #[derive(Deserialize)]
-    struct Row {
-        #[serde(deserialize_with = "number")]
-        found: u64,
-    }
-    Ok(server.client.row::<Row>(&format!("SELECT count() AS found {from}")).await?.found)
-}
-
-async fn read_parts(server: &Connection, of_table: &str) -> Result<Vec<Part>, Failure> {
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-        #[serde(deserialize_with = "number")]
-        rows: u64,
-        content: Option<String>,
-        #[serde(deserialize_with = "number")]
-        modified_unix: i64,
-    }
-    let content = server.info.schema.column_or("parts", "uncompressed_hash_of_compressed_files", "NULL");
-    let sql = format!(
-        "SELECT name, rows, {content} AS content, toUnixTimestamp(modification_time) AS modified_unix \
-         FROM system.parts {of_table} AND active"
-    );
-    let rows = server.client.rows::<Row>(&sql).await?;
-    let part = |Row { name, rows, content, modified_unix }: Row| match part_name(&name) {
-        Some(range) => Ok(Part { name, range, rows, content, modified_unix }),
-        None => Err(Failure::new(Cause::BadReply, format!("{name} is not a part's name"))),
-    };
-    rows.into_iter().map(part).collect()
+    let rows = poll.server_named(replica.server?.name()).ok()?.client.rows::<Row>(&sql).await.ok()?;
+    Some(rows.into_iter().map(|row| row.name).collect())
 }

@@ -76,9 +76,18 @@ impl Watch {
         self.focus.get().is_some()
     }
 
+    /// Whether a command has asked about one table or several.
+    pub fn is_asked_about_tables(&self) -> bool {
+        self.has_focus() || self.focus_pattern.get().is_some()
+    }
+
     pub fn is_in_focus(&self, database: &str, table: &str) -> bool {
         self.focus.get().is_none_or(|focus| (focus.0.as_str(), focus.1.as_str()) == (database, table))
-            && self.focus_pattern.get().is_none_or(|pattern| pattern.matches(database, table))
+            && self.focus_pattern.get().is_none_or(|pattern| {
+                // Its view's name may match.
+                let is_inner = table.starts_with(".inner") && pattern.database.matches(database);
+                is_inner || pattern.matches(database, table)
+            })
     }
 
     pub fn znode_reads(&self) -> Vec<(String, u64)> {

@@ -1,10 +1,13 @@
 //! All that is known of one shard: its conditions, and the evidence that a plan needs beyond them.
 
+use std::sync::LazyLock;
+
 use super::explanation::ReplicaSummary;
 use crate::base::text::one_line;
 use crate::cluster_report::ClusterReport;
 use crate::diagnosis::condition::{Condition, Kind};
 use crate::diagnosis::subject::Subject;
+use crate::model::catalog::Catalogs;
 use crate::model::cause::FaultCause;
 use crate::model::evidence::{Definition, Evidence, Local, Part, Registration, TableRecords, rows_in};
 use crate::model::replica::ReplicaStatus;
@@ -19,6 +22,10 @@ pub struct Case<'a> {
     pub evidence: Option<&'a Evidence>,
     /// The evidence and the conditions are of different states of the table, so no step can rest on both.
     pub has_changed: bool,
+    /// It is one entry of a plan for several tables, in which a server's own task rebuilds or retires that server.
+    pub is_part_of_incident: bool,
+    /// Empty unless a condition called for them.
+    pub catalogs: &'a Catalogs,
 }
 
 impl<'a> Case<'a> {
@@ -26,7 +33,9 @@ impl<'a> Case<'a> {
         let conditions = report.diagnosis.concerning(&report.view, table);
         let has_changed =
             evidence.is_some_and(|evidence| table.replicas.iter().any(|replica| differs(replica, evidence)));
-        Self { report, view: &report.view, table, conditions, evidence, has_changed }
+        static NONE: LazyLock<Catalogs> = LazyLock::new(Catalogs::default);
+        let (view, catalogs) = (&report.view, &*NONE);
+        Self { report, view, table, conditions, evidence, has_changed, is_part_of_incident: false, catalogs }
     }
 
     pub fn has_fault(&self, kind: Kind) -> bool {
@@ -99,6 +108,11 @@ impl<'a> Case<'a> {
         if let Some(Local::Table { patches, .. }) = self.local(replica) { patches } else { &[] }
     }
 
+    pub fn definition(&self, replica: &Replica<'_>) -> Option<&'a Definition> {
+        let Local::Table { definition, .. } = self.local(replica)? else { return None };
+        definition.as_ref()
+    }
+
     /// `None` unless other tables can be made from it. An inline disk has secrets, shown or not, and a
     /// Replicated database refuses DETACH and repeats CREATE on every server.
     pub fn plain_definition(&self, replica: &Replica<'_>) -> Option<&'a Definition> {
@@ -108,6 +122,19 @@ impl<'a> Case<'a> {
                 ["disk(", "[HIDDEN]"].iter().any(|sign| definition.create_table_query.contains(sign));
             definition.database_engine == "Atomic" && !has_secrets
         })
+    }
+
+    /// Whether a merged part has as many rows as its pieces. False if that is not known.
+    pub fn merges_keep_rows(&self) -> bool {
+        let replicas = &self.table.replicas;
+        let definitions: Vec<_> = replicas.iter().filter_map(|replica| self.definition(replica)).collect();
+        let keeps_rows = |definition: &&Definition| {
+            definition.engine_full.starts_with("ReplicatedMergeTree")
+                && !definition.create_table_query.contains(" TTL ")
+        };
+        !definitions.is_empty()
+            && definitions.iter().all(keeps_rows)
+            && replicas.iter().all(|replica| self.patches(replica).is_empty())
     }
 
     /// Unknown settings count as zero-copy, which rules out more steps.

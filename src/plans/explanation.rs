@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::step::Step;
 use super::task::{Stage, Task};
+use crate::model::view::Server;
 use crate::rules::finding::Finding;
 
 #[derive(Serialize)]
@@ -12,8 +13,44 @@ pub struct Explanation {
     /// The one table that was asked for, if one was.
     pub database: Option<String>,
     pub table: Option<String>,
+    /// Everything that was asked for was seen, and nothing is wrong with it.
+    pub healthy: bool,
+    /// Each shard counts as one. A plan for several tables has no entry for these.
+    pub healthy_tables: usize,
+    /// Those of `check` that belong to no one entry, such as an ensemble's.
+    pub findings: Vec<Finding>,
+    /// What else is wrong or unknown, and belongs to no one entry.
+    pub diagnosis: Vec<String>,
     /// In the order in which to take their steps.
     pub shards: Vec<ShardExplanation>,
+    #[serde(skip)]
+    pub servers: Vec<ServerIdentity>,
+}
+
+/// How a client reaches a server that steps name, and how a statement can tell that it runs there.
+pub struct ServerIdentity {
+    pub node: String,
+    pub host: String,
+    pub is_secure: bool,
+    pub uuid: Option<String>,
+    /// Those of `replica` and `shard` that it has.
+    pub macros: Vec<(&'static str, String)>,
+}
+
+impl ServerIdentity {
+    pub fn of(server: Server<'_>) -> Self {
+        let address = server.address;
+        let named_host = || address.url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let uuid = server.info().map(|info| info.uuid.clone());
+        let with_value = |name: &'static str| Some((name, server.macro_value(name)?.to_owned()));
+        Self {
+            node: address.shown.clone(),
+            host: address.pinned.map_or_else(named_host, |ip| ip.to_string()),
+            is_secure: address.url.scheme() == "https",
+            uuid: uuid.filter(|uuid| !uuid.is_empty() && !uuid.starts_with("00000000-")),
+            macros: ["replica", "shard"].into_iter().filter_map(with_value).collect(),
+        }
+    }
 }
 
 /// One shard of a table. A plan for several tables also has one of these for each database or server that needs steps
@@ -46,6 +83,30 @@ pub struct ShardExplanation {
 }
 
 impl ShardExplanation {
+    /// The entry of a database or a server, which has one only while it is not healthy.
+    pub fn of_task(task: Task, mut findings: Vec<Finding>, diagnosis: Vec<String>) -> Self {
+        let Task { key, title, stage, home, steps } = task;
+        findings.sort_by(|a, b| a.order().cmp(&b.order()));
+        Self {
+            key,
+            title,
+            stage,
+            home,
+            database: None,
+            table: None,
+            shard: None,
+            ensemble: String::new(),
+            zookeeper_path: String::new(),
+            healthy: false,
+            findings,
+            replicas: Vec::new(),
+            diagnosis,
+            source_replica: None,
+            parts_only_elsewhere: Vec::new(),
+            steps,
+        }
+    }
+
     pub fn task(&self) -> Task {
         let (key, title, home) = (self.key.clone(), self.title.clone(), self.home.clone());
         Task { key, title, stage: self.stage, home, steps: self.steps.clone() }
@@ -83,9 +144,9 @@ pub struct PartElsewhere {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fate {
-    /// The source waits for this very part, so a clone keeps it and the source fetches it.
+    /// The source waits for this very part, or is told to. So a clone keeps it, and the source fetches it.
     Fetched,
-    /// Replication will never bring it, so it is copied aside and attached again.
+    /// A restore detaches it, so it is attached again.
     Reattached,
     /// A drop in the log, or in a queue, covers it.
     Dropped,

@@ -13,6 +13,23 @@ use crate::rules::finding::Finding;
 pub const HEALTHY: &str = "The table is healthy: every replica takes writes and has caught up, none is lost, and \
                            nothing is stuck. The replicas' parts agree; their rows were not read.";
 
+pub const ONLY_SHARED: &str = "Nothing is known to be wrong with the table itself. It is not healthy because of \
+                               its servers, its database, its ensemble or its store.";
+
+/// Whether it is about something under many tables, such as a server or an ensemble.
+pub fn is_shared(condition: &Condition<'_>) -> bool {
+    condition.subject.table_name().is_none_or(|(_, table)| table.is_empty())
+}
+
+/// The conditions that the shard's entry tells of. A plan for several tables says the shared ones once, elsewhere.
+pub fn told<'c, 'a>(case: &'c Case<'a>) -> impl Iterator<Item = &'a Condition<'a>> + 'c {
+    case.conditions.iter().copied().filter(|condition| !(case.is_part_of_incident && is_shared(condition)))
+}
+
+pub fn shares_trouble(case: &Case<'_>) -> bool {
+    case.conditions.iter().any(|condition| is_shared(condition) && case.report.spoils_health(condition))
+}
+
 /// Why the shard is not healthy: faults, then minor conditions, then what is unknown.
 pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
     let faults = || {
@@ -27,7 +44,7 @@ pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
                 || (fault.kind == Kind::Blind && reason.is_lack_of_a_reading())
         })
     };
-    let mut told = case.conditions.clone();
+    let mut told: Vec<_> = told(case).collect();
     told.retain(|condition| {
         case.report.spoils_health(condition)
             && !repeats_a_loss(case, condition)

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::text::{literal, shell_word};
+use crate::base::text::{literal, printable, shell_word};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ZnodeChange {
@@ -41,6 +41,9 @@ impl ZnodeOp {
     pub const CREATE_EMPTY: Self = Self::Create { value: String::new(), sequential: false };
 }
 
+/// What the ensemble appends to the name of a sequential znode.
+const SEQUENCE_DIGITS: usize = 10;
+
 impl ZnodeChange {
     /// A label and one line for each client.
     pub fn commands(&self) -> Vec<(String, String)> {
@@ -51,83 +54,152 @@ impl ZnodeChange {
             (None, Some(_)) => ", on a member of the ensemble",
             (None, None) => ", on a member of the ensemble; put ClickHouse's <root>, if any, before the path",
         };
-        let labelled = |client: &str, words: Option<Vec<String>>| {
-            let line = match words {
-                Some(words) => words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "),
-                None => format!("# {client} cannot quote this path: use another client"),
-            };
-            (format!("{client}{place}"), line)
+        let labelled = |client: &str, note: &str, line: Option<String>| {
+            let line = line.unwrap_or_else(|| format!("# {client} cannot quote this: use another client"));
+            (format!("{client}{place}{note}"), line)
         };
-        vec![labelled("keeper-client", self.keeper_client(&path)), labelled("zkCli.sh", self.zk_cli(&path))]
+        let (read_back, expected) = self.read_back(&path);
+        let note =
+            format!(". It exits 0 on a refusal, so the znode is read back, which must show {expected}");
+        let keeper = |client: &str| {
+            let run = |query: &str| self.keeper_line(client, query);
+            let line = self.keeper_query(&path).map(|query| format!("{}; {}", run(&query), run(&read_back)));
+            labelled(client, &note, line)
+        };
+        vec![
+            keeper("clickhouse keeper-client"),
+            keeper("clickhouse-keeper client"),
+            labelled("zkCli.sh", "", self.zk_cli(&path)),
+        ]
     }
 
-    fn keeper_client(&self, path: &str) -> Option<Vec<String>> {
-        // Some versions split the query at each semicolon before they look at quotes.
-        if path.contains(|c: char| c == ';' || c.is_control()) {
-            return None;
+    /// What a client is given in place of `path`.
+    fn asked_path<'p>(&self, path: &'p str) -> Option<&'p str> {
+        match self.op {
+            _ if path.contains(char::is_control) => None,
+            ZnodeOp::Create { sequential: true, .. } => path.get(..path.len().checked_sub(SEQUENCE_DIGITS)?),
+            _ => Some(path),
         }
-        let path = literal(path);
-        let query = match &self.op {
-            // `create` refuses an empty value.
-            ZnodeOp::Create { .. } => format!("touch {path}"),
-            ZnodeOp::Set { value, version } => format!("set {path} {} {version}", literal(value)),
+    }
+
+    fn keeper_query(&self, path: &str) -> Option<String> {
+        let path = keeper_literal(self.asked_path(path)?);
+        // Its parser refuses an empty value.
+        let filled = |value: &str| (!value.is_empty()).then(|| keeper_literal(value));
+        Some(match &self.op {
+            ZnodeOp::Create { value, sequential: true } => {
+                format!("create {path} {} PERSISTENT SEQUENTIAL", filled(value)?)
+            }
+            ZnodeOp::Create { value, sequential: false } => match filled(value) {
+                Some(value) => format!("create {path} {value}"),
+                None => format!("touch {path}"),
+            },
+            ZnodeOp::Set { value, version } => format!("set {path} {} {version}", filled(value)?),
             ZnodeOp::Delete { version } => format!("rm {path} {version}"),
+        })
+    }
+
+    /// A query for Keeper's client, and what it must print once the change is made.
+    fn read_back(&self, path: &str) -> (String, String) {
+        let (verb, expected) = match &self.op {
+            ZnodeOp::Create { sequential: true, .. } => {
+                ("get", "the value given. After other writes, look for it under the next numbers".to_owned())
+            }
+            ZnodeOp::Create { value, .. } if value.is_empty() => ("exists", "1".to_owned()),
+            ZnodeOp::Create { value, .. } | ZnodeOp::Set { value, .. } => ("get", printable(value)),
+            ZnodeOp::Delete { .. } => ("exists", "0".to_owned()),
         };
-        let mut words = vec!["clickhouse", "keeper-client"];
+        (format!("{verb} {}", keeper_literal(path)), expected)
+    }
+
+    fn keeper_line(&self, client: &str, query: &str) -> String {
+        let mut words = Vec::new();
         if let Some((host, port)) = self.member.as_deref().and_then(|member| member.rsplit_once(':')) {
             words.extend(["--host", host.trim_matches(['[', ']']), "--port", port]);
         }
-        words.extend(["--query", query.as_str()]);
-        Some(words.into_iter().map(str::to_owned).collect())
+        words.extend(["--query", query]);
+        format!("{client} {}", shell_words(&words))
     }
 
     /// Given as arguments, a command bypasses the client's own parser, which has no escapes.
-    fn zk_cli(&self, path: &str) -> Option<Vec<String>> {
-        if path.contains(char::is_control) {
-            return None;
+    fn zk_cli(&self, path: &str) -> Option<String> {
+        // Java takes its arguments as text.
+        let path = self.asked_path(path).filter(|path| printable(path) == *path)?;
+        let (verb, value) = match &self.op {
+            ZnodeOp::Create { value, sequential: true } => ("create -s".to_owned(), Some(value)),
+            ZnodeOp::Create { value, .. } => {
+                ("create".to_owned(), Some(value).filter(|text| !text.is_empty()))
+            }
+            ZnodeOp::Set { value, version } => (format!("set -v {version}"), Some(value)),
+            ZnodeOp::Delete { version } => (format!("delete -v {version}"), None),
+        };
+        let server = self.member.as_ref().map(|member| format!(" -server {}", shell_word(member)));
+        let command = format!("zkCli.sh{} {verb} {}", server.unwrap_or_default(), shell_word(path));
+        let Some(value) = value else { return Some(command) };
+        if printable(value) == *value {
+            return Some(format!("{command} {}", shell_word(value)));
         }
-        let mut words = vec!["zkCli.sh".to_owned()];
-        let mut add = |more: &[&str]| words.extend(more.iter().map(|&word| word.to_owned()));
-        if let Some(member) = &self.member {
-            add(&["-server", member]);
-        }
-        match &self.op {
-            ZnodeOp::Create { .. } => add(&["create", path]),
-            ZnodeOp::Set { value, version } => add(&["set", "-v", &version.to_string(), path, value]),
-            ZnodeOp::Delete { version } => add(&["delete", "-v", &version.to_string(), path]),
-        }
-        Some(words)
+        // The line holds no newline of its own. The dot keeps the shell from trimming the value's last one.
+        let escaped = value.replace('\\', r"\\").replace('\n', r"\n") + ".";
+        (printable(&escaped) == escaped)
+            .then(|| format!(r#"value=$(printf %b {}); {command} "${{value%.}}""#, shell_word(&escaped)))
     }
+}
+
+/// Some versions split a query at each semicolon before they look at quotes.
+fn keeper_literal(text: &str) -> String {
+    literal(text).replace(';', r"\x3B")
+}
+
+fn shell_words(words: &[&str]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn lines(op: ZnodeOp, path: &str) -> Vec<String> {
+    fn commands(op: ZnodeOp, path: &str) -> Vec<(String, String)> {
         let (chroot, member) = (Some("/root".to_owned()), Some("[::1]:2181".to_owned()));
-        let change =
-            ZnodeChange { op, path: path.to_owned(), ensemble: "default".to_owned(), chroot, member };
-        change.commands().into_iter().map(|(_, line)| line).collect()
+        ZnodeChange { op, path: path.to_owned(), ensemble: "default".to_owned(), chroot, member }.commands()
+    }
+
+    /// The arguments that a real shell gives each client.
+    fn arguments(line: &str) -> Vec<String> {
+        let line = line.replace("clickhouse-keeper ", "show ").replace("clickhouse ", "show ");
+        let script = format!(r#"show() {{ printf '%s\0' "$@"; }}; {}"#, line.replace("zkCli.sh", "show"));
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().split_terminator('\0').map(str::to_owned).collect()
     }
 
     #[test]
-    fn a_name_survives_both_quotings() {
-        let lines = lines(ZnodeOp::Set { value: "0".to_owned(), version: 3 }, "/it's $(x)");
-        let query = r"set '/root/it\'s $(x)' '0' 3";
+    fn a_name_survives_both_quotings_and_is_read_back() {
+        let commands = commands(ZnodeOp::Set { value: "0".to_owned(), version: 3 }, "/it's; $(x)");
+        let path = r"'/root/it\'s\x3B $(x)'";
+        let (set, get) = (format!("set {path} '0' 3"), format!("get {path}"));
+        for ((label, line), client) in commands.iter().zip(["keeper-client", "client"]) {
+            let start = [client, "--host", "::1", "--port", "2181", "--query"];
+            assert_eq!(arguments(line), [&start[..], &[&set], &start, &[&get]].concat());
+            assert!(label.ends_with("must show 0"), "{label}");
+        }
+        assert_eq!(arguments(&commands[2].1)[2..], ["set", "-v", "3", "/root/it's; $(x)", "0"]);
+    }
+
+    #[test]
+    fn a_sequential_znode_keeps_its_lines_and_gets_a_new_number() {
+        let value = "get\n%s \\n 'x' $y\n";
+        let commands =
+            commands(ZnodeOp::Create { value: value.to_owned(), sequential: true }, "/log-0000000007");
+        assert!(commands.iter().all(|(_, line)| !line.contains('\n')));
         assert_eq!(
-            shlex::split(&lines[0]).unwrap()[2..],
-            ["--host", "::1", "--port", "2181", "--query", query]
+            arguments(&commands[0].1)[6],
+            r"create '/root/log-' 'get\x0A%s \\n \'x\' $y\x0A' PERSISTENT SEQUENTIAL"
         );
-        assert_eq!(shlex::split(&lines[1]).unwrap()[3..], ["set", "-v", "3", "/root/it's $(x)", "0"]);
+        assert_eq!(arguments(&commands[2].1)[2..], ["create", "-s", "/root/log-", value]);
     }
 
     #[test]
     fn a_name_that_cannot_be_quoted_gives_a_comment() {
-        let comments = |path| {
-            lines(ZnodeOp::CREATE_EMPTY, path).iter().map(|line| line.starts_with('#')).collect::<Vec<_>>()
-        };
-        assert_eq!(comments("/a;b"), [true, false]);
-        assert_eq!(comments("/a\nb"), [true, true]);
+        assert!(commands(ZnodeOp::CREATE_EMPTY, "/a\nb").iter().all(|(_, line)| line.starts_with('#')));
     }
 }

@@ -3,7 +3,8 @@ use crate::alerts::State;
 use crate::base::failure::Cause;
 use crate::base::labels::Pairs;
 use crate::fixture::{Fixture, World};
-use crate::plans::{explain, find_shards};
+use crate::plans::explain;
+use crate::plans::lookup::find_shards;
 
 const NOT_LOADED: &str = "ClickHouseTableNotLoaded";
 const ON_CH2: &Pairs<'static> = &[("server", "ch2:8123"), ("database", "d"), ("table", "t")];
@@ -40,7 +41,7 @@ fn it_is_one_page_and_the_plan_keeps_the_replica() {
 fn explain_knows_a_table_that_is_not_replicated() {
     let fixture = Fixture::healthy().after(POLLS, lose_a_disk);
     let report = fixture.report();
-    let failure = find_shards(&report.view, ("d", "plain"), None).err().unwrap();
+    let failure = find_shards(&report.view, &[("d".into(), "plain".into())], None).err().unwrap();
     assert!(failure.message.contains("failed to load on ch2:8123"), "{failure}");
 }
 

@@ -61,7 +61,7 @@ impl Collector for Ddl {
             tasks => tasks?,
         };
         // Somebody waits for `explain`, which reads the queue just once.
-        if !poll.watch.has_focus() {
+        if !poll.watch.is_asked_about_tables() {
             meter
                 .owe(tasks.total.saturating_mul(READS_PER_TASK).saturating_add(tasks.host_rows).min(100_000));
         }

@@ -86,8 +86,11 @@ fn paste(cluster: &Cluster, text: &str) {
                 cluster.sql(server, command);
             }
         } else if label == "zkCli.sh:" {
-            let words = Outcome::of(bound_command("sh").arg("-c").arg(format!(r"printf '%s\n' {command}")));
-            let arguments = words.stdout.lines().skip(1);
+            let show = command.replacen("zkCli.sh", r"printf '%s\0'", 1);
+            let words = Outcome::of(bound_command("sh").arg("-c").arg(show));
+            let arguments: Vec<_> = words.stdout.split_terminator('\0').collect();
+            // Without it, the client would try whatever listens on its default port.
+            assert!(arguments.starts_with(&["-server", &cluster.ensemble.hosts()[0]]), "{command}: {words}");
             let outcome =
                 Outcome::of(tools::zookeeper_jvm().arg("org.apache.zookeeper.ZooKeeperMain").args(arguments));
             assert_eq!(outcome.code, 0, "{command}: {outcome}");

@@ -26,6 +26,8 @@ const ZOOKEEPER_JARS: &str = "slf4j-api slf4j-simple commons-cli commons-io metr
     jctools-core netty-buffer netty-codec netty-common netty-handler netty-resolver netty-transport \
     netty-transport-native-epoll netty-transport-native-unix-common netty-tcnative zookeeper-jute zookeeper";
 
+const CHDB_25_8: &str = "chdb==3.7.2";
+
 /// A small JVM that starts quickly.
 const JVM_OPTIONS: [&str; 6] = [
     "-Xms16m",
@@ -120,8 +122,8 @@ pub fn clickhouse_server(version: Version) -> Command {
             command.arg("server");
             command
         }
-        Version::V25_8 => chdb_server("chdb==3.7.2"),
-        Version::V24_8 => chdb_server("chdb==2.1.1"),
+        Version::V25_8 => chdb_program(CHDB_25_8, "server"),
+        Version::V24_8 => chdb_program("chdb==2.1.1", "server"),
         Version::V18_16 => {
             let root = debian(&["clickhouse-server"]);
             let triplet = format!("{}-linux-gnu", env::consts::ARCH);
@@ -133,19 +135,24 @@ pub fn clickhouse_server(version: Version) -> Command {
     }
 }
 
+/// The clickhouse-client of 25.8.
+pub fn clickhouse_client() -> Command {
+    chdb_program(CHDB_25_8, "client")
+}
+
 fn wants_clickhouse_on_path() -> bool {
     let choice = env::var("LAB_CLICKHOUSE").unwrap_or_default();
     assert!(matches!(choice.as_str(), "" | "path"), "LAB_CLICKHOUSE must be `path` or unset, not `{choice}`");
     choice == "path"
 }
 
-fn chdb_server(spec: &str) -> Command {
+fn chdb_program(spec: &str, program: &str) -> Command {
     let library = list_dir(&python::wheel(spec).join("chdb"))
         .into_iter()
         .find(|path| name_starts_with(path, "_chdb."))
         .unwrap_or_else(|| panic!("{spec} holds no ClickHouse library"));
     let mut command = bound_command(python());
-    command.args(["-c", include_str!("clickhouse_main.py")]).arg(library);
+    command.args(["-c", include_str!("clickhouse_main.py")]).arg(library).arg(program);
     command
 }
 

@@ -1,0 +1,199 @@
+//! `replwatch explain`, and the survey that `repair` starts from too.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::arguments::PlanFormat;
+use super::inspect::{Sampled, cluster_names, sample, watches};
+use super::table_pattern::Selection;
+use crate::base::failure::{Cause, Failure};
+use crate::base::text::{printable, shell_word, table_name};
+use crate::cluster_report::ClusterReport;
+use crate::collect::watch::Watch;
+use crate::collect::{catalog, evidence};
+use crate::config::{Config, TablePattern};
+use crate::model::definitions::Name;
+use crate::model::server::Address;
+use crate::outputs::explanation::{script, text};
+use crate::plans::explanation::Explanation;
+use crate::plans::reach::{Reach, belongs_on, unlisted};
+use crate::plans::{incident, lookup};
+
+/// What a plan is asked for. With nothing set, that is the whole cluster.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    pub selection: Option<Selection>,
+    /// Its `host:port`, or its replica's name.
+    pub server: Option<String>,
+    pub shard: Option<u32>,
+}
+
+pub struct Survey {
+    pub explanation: Explanation,
+    /// Every watched server. A step's `node` is the `shown` of one.
+    pub addresses: Vec<Address>,
+    /// Why the scope as a whole cannot be called healthy, beyond its entries.
+    pub unknown: Vec<String>,
+}
+
+/// Everything was seen, and nothing has that name, as is so once a server is retired.
+#[derive(Debug)]
+pub struct NoSuchServer(Failure);
+
+impl fmt::Display for NoSuchServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for NoSuchServer {}
+
+/// `file` is where `config` came from, if from a file.
+pub async fn explain(
+    config: Arc<Config>,
+    file: Option<&Path>,
+    cluster: Option<&str>,
+    scope: &Scope,
+    format: PlanFormat,
+) -> Result<()> {
+    let Survey { explanation, .. } = survey(&config, cluster, scope).await?;
+    super::print(&match format {
+        PlanFormat::Text => text(&explanation, &repair_command(&config, file, cluster, scope)),
+        PlanFormat::Json => serde_json::to_string_pretty(&explanation)? + "\n",
+        PlanFormat::Sql => script(&explanation),
+    })
+}
+
+/// The command that carries out the plan for this scope, ready to paste.
+fn repair_command(config: &Config, file: Option<&Path>, cluster: Option<&str>, scope: &Scope) -> String {
+    let mut words = vec!["replwatch".to_owned(), "repair".to_owned()];
+    words.extend(scope.selection.as_ref().map(|selection| match selection {
+        Selection::One((database, table)) => shell_word(&table_name(database, table)),
+        Selection::Matching(pattern) => shell_word(&pattern.to_string()),
+    }));
+    let mut flag = |name: &str, value: Option<&str>| {
+        words.extend(value.map(|value| format!("--{name} {}", shell_word(value))));
+    };
+    flag("server", scope.server.as_deref());
+    flag("shard", scope.shard.map(|number| number.to_string()).as_deref());
+    flag("cluster", cluster);
+    flag("config", file.map(Path::to_string_lossy).as_deref());
+    for url in config.clusters.iter().filter(|_| file.is_none()).flat_map(|cluster| &cluster.clickhouse.urls)
+    {
+        flag("clickhouse", Some(&url.as_configured));
+    }
+    words.join(" ")
+}
+
+/// Reads the cluster anew. A scope that names nothing is an error.
+pub async fn survey(config: &Arc<Config>, cluster: Option<&str>, scope: &Scope) -> Result<Survey> {
+    let (explanation, sampled) = match &scope.selection {
+        Some(Selection::One(name)) => of_table(config, cluster, name, scope).await?,
+        Some(Selection::Matching(pattern)) => of_all(config, cluster, Some(pattern), scope).await?,
+        None => of_all(config, cluster, None, scope).await?,
+    };
+    let findings = explanation.findings.iter().map(|finding| finding.summary.clone());
+    let unknown = findings.chain(explanation.diagnosis.iter().cloned()).collect();
+    Ok(Survey { explanation, addresses: sampled.snapshot.addresses().to_vec(), unknown })
+}
+
+async fn of_table(
+    config: &Arc<Config>,
+    cluster: Option<&str>,
+    name: &Name,
+    scope: &Scope,
+) -> Result<(Explanation, Sampled)> {
+    let (mut names, mut is_first_look) = (vec![name.clone()], true);
+    loop {
+        let (watch, mut sampled) = look(config, cluster, |watch| match names.as_slice() {
+            [name] => watch.focus_on(name),
+            _ => watch.focus_on_matches(&TablePattern::new("*")),
+        })
+        .await?;
+        let report = sampled.report();
+        // Alerts name views and Distributed tables too. The table behind one was out of focus, so read again.
+        let behind = lookup::tables_behind(&report.view, name);
+        if std::mem::take(&mut is_first_look) && !behind.is_empty() {
+            names = behind;
+            continue;
+        }
+        if let Some(explanation) = incident::of_absent_table(&report, (&name.0, &name.1))
+            .filter(|_| lookup::find_shards(&report.view, &names, None).is_err())
+        {
+            drop(report);
+            return Ok((explanation, sampled));
+        }
+        let server = find_server(&report, scope)?;
+        let mut shards = lookup::find_shards(&report.view, &names, scope.shard)?;
+        if let Some(server) = &server {
+            shards.retain(|shard| belongs_on(&report, shard, server));
+            ensure!(!shards.is_empty(), "{} has no replica of that table", printable(server));
+        }
+        let catalogs = catalog::gather(&watch, &report).await;
+        let evidence = evidence::gather(&watch, &shards).await;
+        let mut explanation = incident::of_table(&report, &shards, &catalogs, &evidence);
+        if scope.shard.is_none() {
+            explanation.diagnosis.extend(unlisted(&report.view, server.as_deref()));
+            explanation.healthy &= explanation.diagnosis.is_empty();
+        }
+        drop(report);
+        return Ok((explanation, sampled));
+    }
+}
+
+async fn of_all(
+    config: &Arc<Config>,
+    cluster: Option<&str>,
+    pattern: Option<&TablePattern>,
+    scope: &Scope,
+) -> Result<(Explanation, Sampled)> {
+    ensure!(scope.shard.is_none(), "--shard goes with one DB.TABLE; narrow a wider plan with --server");
+    let focus = pattern.cloned().unwrap_or_else(|| TablePattern::new("*"));
+    let (watch, mut sampled) = look(config, cluster, |watch| watch.focus_on_matches(&focus)).await?;
+    let report = sampled.report();
+    let server = find_server(&report, scope)?;
+    let reach = Reach::new(&report, pattern, server.as_deref());
+    let catalogs = catalog::gather(&watch, &report).await;
+    let evidence = evidence::gather(&watch, &incident::troubled(&reach)).await;
+    let explanation = incident::of_all(&reach, &catalogs, &evidence);
+    // A mistyped pattern must not pass for a healthy one.
+    if let Some(pattern) = pattern.filter(|_| explanation.healthy && explanation.healthy_tables == 0) {
+        let databases = report.view.snapshot.databases.only().and_then(|reading| reading.remembered());
+        let mut names = databases.into_iter().flatten().map(|replica| replica.database.as_str());
+        ensure!(
+            names.any(|database| pattern.matches(database, "")),
+            "no watched replicated table matches {}",
+            printable(&pattern.to_string())
+        );
+    }
+    drop(reach);
+    drop(report);
+    Ok((explanation, sampled))
+}
+
+async fn look(
+    config: &Arc<Config>,
+    cluster: Option<&str>,
+    focus: impl FnOnce(&Watch),
+) -> Result<(Watch, Sampled)> {
+    let Ok(watches) = <[Watch; 1]>::try_from(watches(config, cluster, false)?) else {
+        bail!("name one of the clusters with --cluster: {}", printable(&cluster_names(config)))
+    };
+    focus(&watches[0]);
+    let sampled = sample(config, &watches, |_| true, None).await.pop().context("nothing was read")?;
+    let [watch] = watches;
+    Ok((watch, sampled))
+}
+
+fn find_server(report: &ClusterReport<'_>, scope: &Scope) -> Result<Option<String>> {
+    let Some(name) = &scope.server else { return Ok(None) };
+    match lookup::find_server(&report.view, name) {
+        Ok(server) => Ok(Some(server)),
+        Err(failure) if failure.cause != Cause::NotFound => Err(failure.into()),
+        Err(failure) if report.diagnosis.blind_spots.is_empty() => Err(NoSuchServer(failure).into()),
+        Err(failure) => bail!("{failure}; not everything could be seen, see `replwatch doctor`"),
+    }
+}
