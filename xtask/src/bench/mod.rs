@@ -8,6 +8,7 @@ mod locks;
 mod observe;
 mod parts;
 mod real_parts;
+mod repair;
 mod results;
 mod scale;
 mod stand_in;
@@ -46,6 +47,8 @@ enum Part {
     Locks,
     /// The comparison of replicas: 20,000 real parts, and a million on a stand-in
     Parts,
+    /// The repair of 200 tables after a wipe, on real servers
+    Repair,
     /// Scrapes, memory and growth, at sizes that need a stand-in
     Scale,
     /// The limits on series, findings and locks, under a cap on memory and time
@@ -68,6 +71,9 @@ pub fn run(options: &Options) -> ExitCode {
     }
     if wanted(Part::Locks) {
         locks::run(&binary, &mut results);
+    }
+    if wanted(Part::Repair) {
+        repair::run(&binary, &mut results);
     }
     let stage = LazyCell::new(|| Stage { binary: &binary, original: Original::start() });
     if wanted(Part::Parts) {
