@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
+use super::fault_evidence::FaultEvidence;
 use super::replica::ReplicaStatus;
 use super::view::{Replica, Table};
-use crate::base::parse::log_entry::{Entry, Mutations, part_name};
+use crate::base::parse::log_entry::{Entry, Merge, Mutations, part_name};
 use crate::base::parse::part_name::PartName;
 
 /// Where plans keep the rows that they bring back.
@@ -29,12 +30,20 @@ pub struct Evidence {
     pub statuses: BTreeMap<String, ReplicaStatus>,
     /// By replica, for those whose server was read.
     pub local: BTreeMap<String, Local>,
+    /// By lost replica: the directories that earlier clones left in its `detached/`.
+    pub clones: BTreeMap<String, BTreeSet<String>>,
     /// Every registered replica. `None` if the ensemble could not be read.
     pub registered: Option<BTreeMap<String, Registration>>,
     /// No replica is registered, but the table's own znodes are still there.
     pub has_leftover_znodes: bool,
+    /// The children of the table's path, if that exists and has no list of replicas.
+    pub stump: Option<Vec<String>>,
+    /// The read-only replicas that are registered, and lack a znode without which they cannot start.
+    pub half_removed: BTreeSet<String>,
     /// Read only if some replica is not in good standing, since it costs a read for each entry.
     pub records: Option<TableRecords>,
+    pub blocks: Option<BlockEvidence>,
+    pub of_faults: FaultEvidence,
     pub gaps: Vec<String>,
 }
 
@@ -75,9 +84,6 @@ pub struct Definition {
     pub create_table_query: String,
     pub engine_full: String,
     pub database_engine: String,
-    /// Materialized views read from it.
-    #[serde(deserialize_with = "crate::base::row::flag")]
-    pub feeds_views: bool,
 }
 
 impl Definition {
@@ -97,7 +103,12 @@ pub struct Registration {
 pub struct TableRecords {
     /// The index of the oldest entry that the log still has.
     pub log_start: u64,
+    /// The index that the next entry would get.
+    pub log_end: u64,
     pub log: Vec<(u64, Entry)>,
+    pub logged_merges: Vec<(u64, Merge)>,
+    /// By replica.
+    pub queued_merges: BTreeMap<String, Vec<Merge>>,
     /// By replica.
     pub queues: BTreeMap<String, Vec<Entry>>,
     /// By replica: the parts that its znodes list. They do not tell the rows, which are 0.
@@ -107,8 +118,35 @@ pub struct TableRecords {
     pub created_unix: Option<i64>,
     /// The partitions for which ClickHouse remembers the hash of an insert. Read only for a read-only replica's sake.
     pub inserted_into: BTreeSet<String>,
-    /// Likewise, of an `ATTACH PARTITION FROM`.
-    pub attached_into: BTreeSet<String>,
+}
+
+/// Of replicas that all take writes, and may differ or have rows in `detached/`.
+///
+/// The znodes are read first: a part that arrives meanwhile then shows in a queue and as a part, never as neither.
+#[derive(Default)]
+pub struct BlockEvidence {
+    pub records: TableRecords,
+    /// By replica.
+    pub disks: BTreeMap<String, OnDisk>,
+    /// The time as a log entry has it, which is in the server's time zone.
+    pub server_time: String,
+}
+
+#[derive(Default)]
+pub struct OnDisk {
+    pub active: Vec<Part>,
+    /// Replaced by a merge, a mutation or a drop, and not yet removed.
+    pub outdated: Vec<Part>,
+    pub detached: Vec<Directory>,
+}
+
+/// One of `detached/`.
+pub struct Directory {
+    pub name: String,
+    /// On its server.
+    pub path: String,
+    /// It was detached then, or later.
+    pub modified_unix: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -131,6 +169,11 @@ impl Part {
             content: None,
             modified_unix: 0,
         })
+    }
+
+    /// What ClickHouse deduplicates by. Parts whose content is not known are equal if their rows are.
+    pub fn fingerprint(&self) -> (&str, u64, Option<&str>) {
+        (&self.range.partition, self.rows, self.content.as_deref())
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {
@@ -163,7 +206,7 @@ fn a_definition_with_a_blank_text_is_not_shown() {
     let is_shown = |query: &str, engine: &str| {
         let (create_table_query, engine_full) = (query.to_owned(), engine.to_owned());
         let database_engine = "Atomic".to_owned();
-        Definition { create_table_query, engine_full, database_engine, feeds_views: false }.is_shown()
+        Definition { create_table_query, engine_full, database_engine }.is_shown()
     };
     let (query, engine) = ("CREATE TABLE d.t", "ReplicatedMergeTree");
     assert!(is_shown(query, engine));

@@ -1,17 +1,15 @@
-//! Choosing a source, and keeping the rows that only other replicas hold.
+//! Choosing a source, keeping copies, and attaching again what only a restored follower held.
 //!
-//! No statement attaches `detached/clone_*`, and a detached part's name may be taken again. So such rows are
-//! copied to a side table first, and attached from there, which fires no materialized view.
+//! A restore moves a follower's parts to `detached/` under their own names. Attaching them from there keeps every byte,
+//! fires no materialized view, and needs no DDL, which a Replicated database would repeat on other servers.
 
-use std::collections::BTreeSet;
-
-use super::builder::{Plan, list, names, node, table};
+use super::builder::{Plan, list, names, node, of_table, table};
 use super::case::Case;
 use super::explanation::{Fate, PartElsewhere};
 use super::source::{self, Choice, Holder, Rejoin};
-use crate::base::parse::engine;
-use crate::base::text::{count, identifier, literal, literals};
-use crate::model::evidence::{ATTACHED_SUFFIX, Local, Part, RESCUE_DATABASE, rows_in, side_table_prefix};
+use super::step::{Action, Step, flattened};
+use crate::base::text::{count, identifier, literal};
+use crate::model::evidence::{Local, Part, RESCUE_DATABASE, rows_in};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::Replica;
 
@@ -58,6 +56,7 @@ pub fn choose<'a>(
         Some(Holder {
             name: replica.name,
             parts: case.parts(replica)?,
+            patches: case.patches(replica),
             log_pointer,
             stays: replica.status == ReplicaStatus::Writable || case.is_lost(replica) == Some(false),
         })
@@ -104,7 +103,7 @@ fn describe(plan: &mut Plan, choice: &Choice<'_>) {
 }
 
 const FATES: [(Fate, &str); 6] = [
-    (Fate::Fetched, "The source is waiting to fetch them: do not attach them as well."),
+    (Fate::Fetched, "The source will fetch them: do not attach them as well."),
     (Fate::Reattached, "Replication will not bring them back, so they must be attached again, once."),
     (Fate::Dropped, "The table's log has a drop that covers them, and they will stay in detached/."),
     (
@@ -124,27 +123,39 @@ pub fn brings_parts_back(choice: &Choice<'_>) -> bool {
     has(choice, Fate::Fetched) || has(choice, Fate::Reattached)
 }
 
-/// The clauses of the table's definition that follow its engine.
-pub fn clauses<'a>(case: &Case<'a>, replica: &Replica<'_>) -> Option<&'a str> {
-    engine::clauses(&case.plain_definition(replica)?.engine_full)
-        .filter(|clauses| clauses.contains("ORDER BY"))
-}
-
-/// The time in the names tells this plan's backups and side tables from an earlier one's.
+/// Keeps the replica's parts as hard links, and notes their removal. The time in the name tells one plan's from another's.
 pub fn freeze(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
-    let (name, backup) = (replica.name, format!("replwatch_{}", case.stamp()));
-    let description =
-        format!("Keep the parts of {name} as hard links in shadow/{backup}. UNFREEZE them when all is well.");
-    plan.run(
-        replica,
-        description,
-        format!("ALTER TABLE {} FREEZE WITH NAME {}", table(replica), literal(&backup)),
-    );
-}
-
-fn side_table(case: &Case<'_>, replica: &Replica<'_>, suffix: &str) -> String {
-    let name = format!("{}{}{suffix}", side_table_prefix(replica), case.stamp());
-    format!("{RESCUE_DATABASE}.{}", identifier(&name))
+    let (table, mut backup) = (table(replica), format!("replwatch_{}", case.stamp()));
+    let is_freeze = |step: &&Step| matches!(&step.action, Action::Sql { node: on, sql, .. } if on == node(replica) && sql.contains(&backup));
+    // A later copy must not take an earlier one's place.
+    match flattened(&plan.steps).into_iter().filter(is_freeze).count() {
+        0 => {}
+        earlier => backup += &format!("_{earlier}"),
+    }
+    let description = format!("Keep the parts of {} as hard links in shadow/{backup}.", replica.name);
+    let freeze = format!("FREEZE WITH NAME {}", literal(&backup));
+    if case.is_modern() && case.definition(replica).is_some_and(|found| found.database_engine != "Replicated")
+    {
+        // FREEZE refuses a name that is taken, so this is what makes it safe to repeat.
+        plan.run(replica, description, format!("ALTER TABLE {table} UN{freeze}, {freeze}"));
+    } else {
+        // A Replicated database would send that mixed statement to its other shards. No table lists backups, so
+        // another FREEZE since the last write passes for this one.
+        let newest = case.parts(replica).into_iter().flatten().map(|part| part.modified_unix).max();
+        let is_frozen = format!(
+            "SELECT count() > 0 FROM system.parts WHERE {} AND is_frozen AND toUnixTimestamp(modification_time) >= {}",
+            of_table(replica),
+            newest.unwrap_or(0)
+        );
+        let step = plan.run(replica, description, format!("ALTER TABLE {table} {freeze}"));
+        if case.is_modern() {
+            step.done_if(is_frozen);
+        }
+    }
+    if case.is_modern() {
+        let description = format!("Remove shadow/{backup} of this table on {}.", replica.name);
+        plan.clean_up_later(replica, description, format!("ALTER TABLE {table} UN{freeze}"));
+    }
 }
 
 pub fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Part> {
@@ -155,45 +166,36 @@ pub fn to_reattach<'a>(choice: &Choice<'a>, replica: &Replica<'_>) -> Vec<&'a Pa
     own.map(|leftover| leftover.part).collect()
 }
 
-fn partitions<'a>(parts: &[&'a Part]) -> BTreeSet<&'a str> {
-    parts.iter().map(|part| part.range.partition.as_str()).collect()
+/// The one fact that makes `bring_back` unsafe, if any does.
+pub fn obstacle(case: &Case<'_>, choice: &Choice<'_>) -> Option<&'static str> {
+    let replicas = &case.table.replicas;
+    replicas.iter().find_map(|replica| {
+        let own = to_reattach(choice, replica);
+        // A replica that is told of an attached part takes any of equal content from its own `detached/`.
+        let has_twin = |part: &&Part| {
+            choice.expected.iter().any(|other| {
+                (&other.range.partition, other.rows, &other.content) == (&part.range.partition, part.rows, &part.content)
+                    && own.iter().all(|own| own.name != other.name)
+            })
+        };
+        if own.is_empty() {
+            None
+        } else if !matches!(case.local(replica), Some(Local::Table { detached_namesakes: Some(0), .. })) {
+            Some(
+                "detached/ on a replica whose rows must be attached again has a directory with an active part's name. \
+                 Move it out of detached/, and ask again",
+            )
+        } else {
+            own.iter().any(has_twin).then_some(
+                "a part that must be attached again equals another replica's part, and ClickHouse could take one for \
+                 the other",
+            )
+        }
+    })
 }
 
-/// Backs up a replica that is about to detach parts, and copies aside those that must come back.
-pub fn keep(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica: &Replica<'_>) {
-    let (name, table) = (replica.name, table(replica));
-    if case.may_be_zero_copy() {
-        plan.advise(format!(
-            "FREEZE is refused on zero-copy tables by default. To keep what {name} has now, copy its rows to a table \
-             on a local disk: CREATE TABLE <copy> ENGINE = MergeTree ORDER BY tuple() AS SELECT * FROM {table}"
-        ));
-        return;
-    }
-    freeze(case, plan, replica);
-    let parts = to_reattach(choice, replica);
-    let Some(clauses) = clauses(case, replica).filter(|_| !parts.is_empty()) else { return };
-    let (side, picked) = (side_table(case, replica, ""), literals(parts.iter().map(|part| &part.name)));
-    let rows = format!("FROM {table} WHERE _part IN ({picked})");
-    plan.run(
-        replica,
-        "Create a database for side tables.",
-        format!("CREATE DATABASE IF NOT EXISTS {RESCUE_DATABASE}"),
-    );
-    let create = format!("CREATE TABLE {side} AS {table} ENGINE = MergeTree {clauses}");
-    plan.run(replica, format!("Create a side table on {name}."), create);
-    plan.run(
-        replica,
-        format!("Copy the rows that only {name} holds, once."),
-        format!("INSERT INTO {side} SELECT * {rows}"),
-    )
-    .risk("It needs room for those parts.");
-    let copied =
-        format!("SELECT count() FROM {side} WHERE _partition_id IN ({})", literals(partitions(&parts)));
-    let check = format!("SELECT ({copied}) = (SELECT count() {rows})");
-    plan.require(replica, "Check that the copy is whole.", check);
-}
-
-/// A plan that was cut short may have left the only attachable copy of some rows in a side table.
+/// Plans of earlier versions left no mark. One that was cut short may have left the only attachable copy of some rows in
+/// a side table, whose name then ends in its stamp.
 pub fn unfinished(case: &Case<'_>, plan: &mut Plan) {
     for replica in &case.table.replicas {
         let Some(Local::Table { side_tables, .. }) = case.local(replica) else { continue };
@@ -213,31 +215,62 @@ pub fn unfinished(case: &Case<'_>, plan: &mut Plan) {
     }
 }
 
-/// Attaches what `keep` copied aside, and waits until every replica has it all.
-pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replicas: &[&Replica<'_>]) {
-    for replica in replicas {
-        let side = side_table(case, replica, "");
-        let partitions = partitions(&to_reattach(choice, replica));
-        for partition in &partitions {
-            let sql = format!(
-                "ALTER TABLE {} ATTACH PARTITION ID {} FROM {side}",
-                table(replica),
-                literal(partition)
-            );
-            plan.run(replica, format!("Attach the rows of partition {partition} that only {} held.", replica.name), sql)
-                .risk(
-                    "Do not attach the same parts from detached/ as well. The rows come back even if a drop that left no \
-                     trace had removed them.",
-                );
-        }
-        if !partitions.is_empty() {
-            let rename = format!("RENAME TABLE {side} TO {}", side_table(case, replica, ATTACHED_SUFFIX));
-            plan.run(replica, "Mark the side table as attached.", rename);
-        }
+/// Once `replicas` are restored, attaches the parts that only one of them held, and waits until each has them all.
+///
+/// The caller keeps merges paused, and then proves that each holds the contents of `choice.expected`.
+pub fn bring_back(plan: &mut Plan, choice: &Choice<'_>, replicas: &[&Replica<'_>]) {
+    let mut parts: Vec<_> = replicas
+        .iter()
+        .flat_map(|replica| to_reattach(choice, replica).into_iter().map(move |part| (part, replica)))
+        .collect();
+    // Among themselves, they keep their order.
+    parts.sort_by_key(|(part, _)| &part.range);
+    for (part, replica) in parts {
+        let sql = format!(
+            "ALTER TABLE {} ATTACH PART {} SETTINGS insert_deduplicate = 0",
+            table(replica),
+            literal(&part.name)
+        );
+        plan.run(replica, format!("Attach {}, which only {} held.", part.name, replica.name), sql)
+            .done_if(has_left_detached(replica, &part.name))
+            .risk("Attach it on no other replica. Its rows come back even if a drop that left no trace had removed them.");
     }
     for replica in replicas {
-        plan.sync(replica);
+        wait_for_fetches(plan, replica);
     }
+    advise_on_detached(plan, choice);
+}
+
+pub fn has_left_detached(replica: &Replica<'_>, directory: &str) -> String {
+    format!(
+        "SELECT count() = 0 FROM system.detached_parts WHERE {} AND name = {}",
+        of_table(replica),
+        literal(directory)
+    )
+}
+
+/// Unlike a plain SYNC, it waits for no merge or mutation, which may be paused.
+pub fn wait_for_fetches(plan: &mut Plan, replica: &Replica<'_>) {
+    let description = format!("Wait until {} has fetched its parts.", replica.name);
+    // The column came after LIGHTWEIGHT.
+    if replica
+        .server
+        .and_then(|server| server.info())
+        .is_some_and(|info| info.schema.has("replicas", "zookeeper_name"))
+    {
+        let sql = format!("SYSTEM SYNC REPLICA {} LIGHTWEIGHT", table(replica));
+        plan.run(replica, format!("{description} Repeat this if it times out."), sql);
+    } else {
+        let query = format!(
+            "SELECT count() FROM system.replicas WHERE {} AND NOT is_readonly AND inserts_in_queue = 0 \
+             AND (log_pointer > log_max_index OR log_max_index = 0)",
+            of_table(replica)
+        );
+        plan.wait(replica, description, query);
+    }
+}
+
+pub fn advise_on_detached(plan: &mut Plan, choice: &Choice<'_>) {
     if has(choice, Fate::Passed) || has(choice, Fate::Unmutated) {
         plan.advise(
             "To get back a part that stayed in detached/, on the replica that held it: take any clone_ prefix off its \
@@ -245,11 +278,5 @@ pub fn bring_back(case: &Case<'_>, plan: &mut Plan, choice: &Choice<'_>, replica
              that one replica and once. Then repeat the mutations that it missed.",
         )
         .risk("Attach only parts named in the diagnosis: the others in detached/ are copies of rows that the table has.");
-    }
-    if has(choice, Fate::Reattached) {
-        plan.advise(format!(
-            "Once the rows are checked, remove any copies of them in detached/clone_*, and then drop the side tables \
-             in {RESCUE_DATABASE}."
-        ));
     }
 }

@@ -6,8 +6,9 @@ use super::builder::{Plan, list};
 use super::case::Case;
 use super::explanation::Fate;
 use super::source::{self, Choice, Leftover, Rejoin};
+use crate::base::parse::engine;
 use crate::base::text::count;
-use crate::model::evidence::{Definition, Local, Part, rows_in};
+use crate::model::evidence::{Definition, Part, rows_in};
 use crate::model::replica::ReplicaStatus;
 use crate::model::view::Replica;
 
@@ -53,6 +54,8 @@ fn in_partition<'s, 'a>(sorted: &'s [&'a Part], partition: &str) -> &'s [&'a Par
 }
 
 /// Adds the steps that make the source the truth: as they are, or behind a decision if rows are at stake.
+///
+/// `steps` end with their proofs, and only note removals. Whether those are offered is decided here.
 pub fn recover_from(
     case: &Case<'_>,
     plan: &mut Plan,
@@ -68,16 +71,18 @@ pub fn recover_from(
     let stakes = [
         recovery.left_detached(),
         recovery.numbered_anew().or_else(|| recovery.merged_across_a_gap()),
+        recovery.wider_elsewhere(),
         recovery.mutation_undone(),
         recovery.may_have_been_replaced(),
         recovery.changed_by_reattaching(),
     ];
     let stakes = stakes.into_iter().flatten().reduce(|all, next| format!("{all} {next}"));
-    plan.confirm_any_loss(
-        stakes,
-        &format!("Decide whether to recover from {} at this risk.", source.name),
-        steps,
-    );
+    let keeps_copies = stakes.is_some() || recovery.rests_on_inference();
+    let decision = format!("Decide whether to recover from {} at this risk.", source.name);
+    plan.confirm_any_loss(stakes, &decision, |plan| {
+        steps(plan);
+        if keeps_copies { plan.keep_copies() } else { plan.offer_clean_up() }
+    });
 }
 
 impl<'a> Recovery<'a> {
@@ -106,8 +111,15 @@ impl<'a> Recovery<'a> {
     }
 
     fn definition(&self) -> Option<&'a Definition> {
-        let Local::Table { definition, .. } = self.case.local(self.source)? else { return None };
-        definition.as_ref()
+        self.case.definition(self.source)
+    }
+
+    /// No proof covers a part whose drop is inferred, or rows that a lost part has left out of a merged one.
+    fn rests_on_inference(&self) -> bool {
+        self.choice.leftovers.iter().any(|left| left.fate == Fate::Passed)
+            || self.case.table.znodes.is_some_and(|znodes| znodes.swept.lost_parts > 0)
+            || (!self.case.merges_keep_rows() && !self.spanning_gaps().is_empty())
+            || (self.rejoin == Rejoin::Restore && self.with_fewer_rows(|_, _| true).is_some())
     }
 
     fn left_detached(&self) -> Option<String> {
@@ -162,17 +174,63 @@ impl<'a> Recovery<'a> {
             definition.engine_full.starts_with("ReplicatedMergeTree")
                 && !definition.create_table_query.contains(" TTL ")
         });
-        self.covered().filter(|_| merges_keep_rows || self.rejoin == Rejoin::Restore).find_map(|(replica, parts)| {
+        let counts = |own: &Part, part: &Part| {
+            merges_keep_rows || (self.rejoin == Rejoin::Restore && part.range.level >= own.range.level)
+        };
+        let (replica, short) = self.with_fewer_rows(counts)?;
+        Some(format!(
+            "{replica} has more rows in the blocks of {} than {} has. Unless a merge or a delete explains that, the \
+             table gives them up. Their parts stay in detached/.",
+            short.name, self.source.name
+        ))
+    }
+
+    /// A replica, and a part of the source's that has fewer rows than that replica's parts within it.
+    fn with_fewer_rows(&self, counts: impl Fn(&Part, &Part) -> bool) -> Option<(&'a str, &'a Part)> {
+        self.covered().find_map(|(replica, parts)| {
             let short = self.kept.iter().find(|own| {
-                let within = in_partition(&parts, &own.range.partition).iter().filter(|part| own.spans(part) && part.range.mutation >= own.range.mutation);
+                let within = in_partition(&parts, &own.range.partition).iter().filter(|part| {
+                    own.spans(part) && part.range.mutation >= own.range.mutation && counts(own, part)
+                });
                 rows_in(within.copied()) > own.rows
             })?;
-            Some(format!(
-                "{replica} has more rows in the blocks of {} than {} has. Unless a merge or a delete explains that, the \
-                 table gives them up. Their parts stay in detached/.",
-                short.name, self.source.name
-            ))
+            Some((replica, *short))
         })
+    }
+
+    /// The followers' merged parts that span block numbers which nothing that is kept has. They passed for unused.
+    fn spanning_gaps(&self) -> Vec<(&'a str, &'a Part)> {
+        let left_over: HashSet<&str> =
+            self.choice.leftovers.iter().map(|left| left.part.name.as_str()).collect();
+        let of_replica = |replica: &'a Replica<'a>| {
+            let kept = self.kept.iter().chain(&self.choice.expected).copied();
+            let parts = source::uncovered(self.case.parts(replica).unwrap_or_default(), kept);
+            parts.into_iter().map(|part| (replica.name, part))
+        };
+        let followers = self.case.replicas(|replica| replica.status == ReplicaStatus::ReadOnly);
+        let parts = followers.into_iter().flat_map(of_replica);
+        parts.filter(|(_, part)| part.rows > 0 && !left_over.contains(part.name.as_str())).collect()
+    }
+
+    /// A merge adds no row, and the blocks at its ends were used.
+    fn wider_elsewhere(&self) -> Option<String> {
+        let expected = sorted(self.choice.expected.iter().copied());
+        let (replica, part) = self.spanning_gaps().into_iter().find(|(_, part)| {
+            let pieces = || {
+                in_partition(&expected, &part.range.partition)
+                    .iter()
+                    .copied()
+                    .filter(|own| own.overlaps(part))
+            };
+            let has_ends = pieces().any(|own| own.range.min_block <= part.range.min_block)
+                && pieces().any(|own| own.range.max_block >= part.range.max_block);
+            !has_ends || rows_in(pieces()) < part.rows
+        })?;
+        Some(format!(
+            "{} on {replica} has blocks or rows that {} lacks. Unless a drop or a delete explains that, the table gives \
+             them up. The part stays in detached/.",
+            part.name, self.source.name
+        ))
     }
 
     /// With the table's znodes, the list of its mutations is gone too.
@@ -209,21 +267,11 @@ impl<'a> Recovery<'a> {
         ))
     }
 
+    /// An attached part gets a new block number, so it also follows rows that are inserted during the recovery.
     fn changed_by_reattaching(&self) -> Option<String> {
-        let definition = self.reattached().next().and(self.definition())?;
-        let engine = definition.engine_full.split('(').next().unwrap_or_default();
-        let risks = [
-            (
-                engine.contains("Replacing") || engine.contains("Collapsing"),
-                "The rows that are brought back count as the newest, so they can replace or cancel later ones.",
-            ),
-            (
-                definition.create_table_query.contains(" MATERIALIZED "),
-                "The MATERIALIZED columns of the rows that are brought back are computed anew, and may come out different.",
-            ),
-        ];
-        let risks: Vec<&str> =
-            risks.into_iter().filter(|(applies, _)| *applies).map(|(_, risk)| risk).collect();
-        (!risks.is_empty()).then(|| risks.join(" "))
+        self.reattached().next()?;
+        self.definition().is_none_or(|definition| engine::depends_on_block_order(&definition.engine_full)).then(|| {
+            "The rows that are brought back count as the newest, so they can replace or cancel later ones.".to_owned()
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 #[derive(Debug, PartialEq)]
-enum Token {
+pub(super) enum Token {
     Word(String),
     Text(String),
     Symbol(char),
@@ -14,7 +14,7 @@ fn tokens(sql: &str) -> Vec<Token> {
 }
 
 /// Each token, with the byte at which it starts.
-fn located(sql: &str) -> Vec<(usize, Token)> {
+pub(super) fn located(sql: &str) -> Vec<(usize, Token)> {
     let (mut tokens, mut chars) = (Vec::new(), sql.char_indices().peekable());
     let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.' | '-');
     while let Some((at, first)) = chars.next() {
@@ -39,7 +39,7 @@ fn located(sql: &str) -> Vec<(usize, Token)> {
 }
 
 /// The tokens that are inside no brackets.
-fn outermost(sql: &str) -> Vec<(usize, Token)> {
+pub(super) fn outermost(sql: &str) -> Vec<(usize, Token)> {
     let (mut tokens, mut depth) = (located(sql), 0usize);
     tokens.retain(|(_, token)| {
         match token {
@@ -126,6 +126,24 @@ pub fn clauses(engine_full: &str) -> Option<&str> {
     engine_full.get(outermost(engine_full).get(1)?.0..)
 }
 
+/// Whether the order of a replicated table's blocks decides which rows a merge keeps, beyond a tie of versions.
+pub fn depends_on_block_order(engine_full: &str) -> bool {
+    let arguments = engine_full.strip_suffix(clauses(engine_full).unwrap_or_default()).unwrap_or(engine_full);
+    // The first two arguments are the path and the replica.
+    let columns =
+        tokens(arguments).iter().filter(|token| **token == Token::Symbol(',')).count().saturating_sub(1);
+    match engine_full.split(['(', ' ']).next().unwrap_or_default() {
+        // With `is_deleted`, a row can also outlive the later one that deleted it.
+        "ReplicatedReplacingMergeTree" => columns != 1,
+        "ReplicatedMergeTree"
+        | "ReplicatedSummingMergeTree"
+        | "ReplicatedAggregatingMergeTree"
+        | "ReplicatedVersionedCollapsingMergeTree"
+        | "ReplicatedGraphiteMergeTree" => false,
+        _ => true,
+    }
+}
+
 /// Replaces each `{name}`, in replacements too. `None` if one is unknown, or they never end.
 pub fn expand_macros<'a>(text: &str, lookup: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
     let mut text = text.to_owned();
@@ -174,6 +192,19 @@ mod tests {
         assert_eq!(target("TO `a b`.`AS`").as_deref(), Some("a b|AS"));
         assert_eq!(target("TO INNER UUID 'u1' (`a` UInt8) ENGINE = Log"), None);
         assert_eq!(target("(`a` Date) ENGINE = MergeTree ORDER BY a TTL a TO DISK 'cold'"), None);
+    }
+
+    #[test]
+    fn a_version_column_frees_a_table_from_the_order_of_its_blocks() {
+        let depends = |family: &str, columns: &str| {
+            depends_on_block_order(&format!(
+                "Replicated{family}MergeTree('/a,b', 'r'{columns}) ORDER BY (a, b)"
+            ))
+        };
+        assert!(
+            depends("Replacing", "") && depends("Replacing", ", v, gone") && depends("Collapsing", ", s")
+        );
+        assert!(!depends("Replacing", ", v") && !depends("Summing", ", (a, b)") && !depends("", ""));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Part names: `<partition>_<min block>_<max block>_<level>[_<mutation>]`.
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartName {
     pub partition: String,
     pub min_block: i64,
@@ -31,6 +31,30 @@ impl PartName {
             mutation: mutation.parse().ok()?,
         };
         (part.min_block <= part.max_block).then_some(part)
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.min_block <= other.max_block
+            && other.min_block <= self.max_block
+            && self.partition == other.partition
+    }
+
+    /// Whether every block of `other` lies within this part.
+    pub fn spans(&self, other: &Self) -> bool {
+        self.min_block <= other.min_block
+            && other.max_block <= self.max_block
+            && self.partition == other.partition
+    }
+
+    /// Whether ClickHouse takes `other` for an earlier piece of this part. It refuses any other overlap.
+    pub fn replaces(&self, other: &Self) -> bool {
+        let is_later = self.level > other.level || (self.level == other.level && other.spans(self));
+        self.spans(other) && is_later && self.mutation >= other.mutation && self != other
+    }
+
+    /// Sorts a partition's parts by their first block, each before those within it.
+    pub fn widest_first(&self) -> (i64, std::cmp::Reverse<(i64, u64, i64)>) {
+        (self.min_block, std::cmp::Reverse((self.max_block, self.level, self.mutation)))
     }
 }
 

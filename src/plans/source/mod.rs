@@ -19,6 +19,7 @@ use crate::model::evidence::{Part, TableRecords};
 pub struct Holder<'a> {
     pub name: &'a str,
     pub parts: &'a [Part],
+    pub patches: &'a [Part],
     /// `None` for a replica that has no znodes.
     pub log_pointer: Option<u64>,
     /// It need not rejoin, and so keeps its parts. If any replica does, the source is one of those.
@@ -42,6 +43,10 @@ pub struct Choice<'a> {
     /// The source waits to attach a part that must be brought back. A restored replica takes that entry over,
     /// and may find the part in its own `detached/`.
     pub may_attach_twice: bool,
+    /// The source waits for a part that nobody has, and that covers one which must be fetched. A clone detaches that.
+    pub awaits_a_wider_part: bool,
+    /// The parts whose rows the table must end with: the source's that no drop awaits, and those that come back.
+    pub expected: Vec<&'a Part>,
 }
 
 pub struct Leftover<'a> {
@@ -74,10 +79,11 @@ pub fn choose<'a>(holders: &[Holder<'a>], records: &'a TableRecords, rejoin: Rej
     let candidates = comparison.replicas.iter().filter(|replica| replica.holder.stays || !any_stays);
     let ranked = candidates.map(|candidate| {
         let (choice, lacking) = comparison.with_source(candidate, rejoin);
-        let Holder { name, parts, log_pointer, .. } = candidate.holder;
+        let Holder { name, parts, patches, log_pointer, .. } = candidate.holder;
         let overlaps = choice.leftovers.iter().any(|leftover| leftover.fate == Fate::Overlaps);
         let unmutated = parts.iter().filter(|part| comparison.mutations.missed_by(&part.range)).count();
-        ((overlaps, lacking, Reverse(log_pointer), unmutated, name), choice)
+        let unpatched = holders.iter().filter(|other| !uncovered(other.patches, patches.iter()).is_empty());
+        ((overlaps, lacking, Reverse(log_pointer), unmutated, unpatched.count(), name), choice)
     });
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
 }
@@ -126,13 +132,16 @@ impl<'a> Standing<'a> {
 
     /// Whether a replica that clones this one keeps the part, which takes its very name and no wider one.
     fn keeps(&self, part: &PartName) -> bool {
-        let covers = |other: &&PartName| {
+        let mut covering = self.fetches_covering(part).peekable();
+        covering.peek().is_some() && covering.all(|other| other == part)
+    }
+
+    fn fetches_covering(&self, part: &PartName) -> impl Iterator<Item = &'a PartName> {
+        self.fetches.iter().copied().filter(move |other| {
             other.partition == part.partition
                 && other.min_block <= part.min_block
                 && other.max_block >= part.max_block
-        };
-        let mut covering = self.fetches.iter().copied().filter(covers).peekable();
-        covering.peek().is_some() && covering.all(|other| other == part)
+        })
     }
 }
 
@@ -217,6 +226,8 @@ impl<'a> Comparison<'a> {
                 Fate::Overlaps
             } else if self.mutations.missed_by(&part.range) {
                 Fate::Unmutated
+            } else if rejoin == Rejoin::Clone {
+                Fate::Fetched
             } else {
                 Fate::Reattached
             };
@@ -234,6 +245,17 @@ impl<'a> Comparison<'a> {
             leftover.fate == Fate::Reattached && source.attaches.touches(&leftover.part.range)
         };
         let may_attach_twice = rejoin == Rejoin::Restore && leftovers.iter().any(is_awaited);
-        (Choice { source: source.holder.name, leftovers, revived, may_attach_twice }, lacking.count())
+        let returning = leftovers.iter().filter(|left| matches!(left.fate, Fate::Fetched | Fate::Reattached));
+        let returning = returning.map(|left| left.part);
+        let awaits_a_wider_part = returning.clone().map(|part| &part.range).any(|part| {
+            // An earlier version of the same blocks sorts before it, and does no harm.
+            source.fetches_covering(part).any(|other| other.min_block < part.min_block || other > part)
+        });
+        let staying = filled(source.holder.parts).filter(|part| !self.dropped.touches(&part.range));
+        let (source, expected) = (source.holder.name, staying.chain(returning).collect());
+        (
+            Choice { source, leftovers, revived, may_attach_twice, awaits_a_wider_part, expected },
+            lacking.count(),
+        )
     }
 }

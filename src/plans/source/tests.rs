@@ -16,6 +16,7 @@ fn outcome(replicas: &[(&str, Option<u64>)], records: &TableRecords) -> Vec<Stri
     let holder = |i: usize| Holder {
         name: ["r1", "r2", "r3"][i],
         parts: &held[i],
+        patches: &[],
         log_pointer: replicas[i].1,
         stays: false,
     };
@@ -70,8 +71,8 @@ fn a_part_that_the_source_waits_for_is_not_attached_too() {
 fn a_restore_is_not_trusted_with_a_part_that_the_source_waits_to_attach() {
     let (theirs, own) = (parts("0_0_0_0"), parts("1_0_9_2"));
     let holders = [
-        Holder { name: "r1", parts: &own, log_pointer: Some(11), stays: true },
-        Holder { name: "r2", parts: &theirs, log_pointer: None, stays: false },
+        Holder { name: "r1", parts: &own, patches: &[], log_pointer: Some(11), stays: true },
+        Holder { name: "r2", parts: &theirs, patches: &[], log_pointer: None, stays: false },
     ];
     for (awaited, expected) in [("0_0_0_0", true), ("0_1_1_0", false)] {
         let mut records = TableRecords::default();
@@ -124,8 +125,9 @@ fn no_block_is_duplicated_or_lost_without_a_word() {
         let mut random = fastrand::Rng::with_seed(seed);
         let held: Vec<_> = (0..random.usize(2..=3)).map(|_| random_parts(&mut random)).collect();
         let named = ["r1", "r2", "r3"].into_iter().zip(&held);
-        let mut holders: Vec<_> =
-            named.map(|(name, parts)| Holder { name, parts, log_pointer: None, stays: false }).collect();
+        let mut holders: Vec<_> = named
+            .map(|(name, parts)| Holder { name, parts, patches: &[], log_pointer: None, stays: false })
+            .collect();
         let choice = choose(&holders, &records, Rejoin::Restore).unwrap();
         let source = holders.iter().find(|holder| holder.name == choice.source).unwrap().parts;
         let with_fate = |fate: Fate| {

@@ -39,9 +39,7 @@ fn three_lost_replicas_end_with_exactly_the_right_rows() {
         let plan = table.repair_from(&through_clickhouse, "r1");
         let parts = plan["parts_only_elsewhere"].as_array().expect("a list of parts");
         assert!(parts.len() == 15 && parts.iter().all(|part| part["replica"] == "r2"), "{plan:#}");
-        for fate in ["fetched", "reattached"] {
-            assert!(parts.iter().any(|part| part["fate"] == fate), "no part is {fate}: {plan:#}");
-        }
+        assert!(parts.iter().all(|part| part["fate"] == "fetched"), "{plan:#}");
     }
     for mut table in dropped {
         let plan = table.repair_from(&direct, "r2");
