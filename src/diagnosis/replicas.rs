@@ -4,7 +4,7 @@ use super::examiner::{Context, OrUnknown, Outcome, RIGHT, fault, minor};
 use super::loss::all_are_lost;
 use crate::base::parse::error_text::{code, code_of, gist};
 use crate::model::cause::{FaultCause, ServerError, UnknownReason};
-use crate::model::replica::ReplicaStatus;
+use crate::model::replica::{ReplicaState, ReplicaStatus};
 use crate::model::view::{Replica, Server, Table};
 
 /// For this long after a start, a replica that is read-only for no known reason may still be loading.
@@ -34,7 +34,7 @@ pub fn read_only(context: &Context<'_>, table: &Table<'_>, replica: &Replica<'_>
             FaultCause::DuplicateName,
             format!("{subject} is read-only on {here}, because {there} uses the same replica name and path."),
         );
-    } else if state.queue_exception.contains(" intersects ") {
+    } else if state.has_intersecting_parts() {
         let (subject, error) = (context.subject, gist(&state.queue_exception));
         return fault(
             FaultCause::IntersectingParts,
@@ -67,7 +67,17 @@ fn has_unexpected_parts(server: Server<'_>, replica: &Replica<'_>) -> bool {
     let raised = counters.and_then(|counters| counters.error(ServerError::TooManyUnexpectedDataParts));
     // The server keeps one message for each code, so of several such tables it names only the last.
     let name = format!("{}.{} ", replica.local_name.0, replica.local_name.1);
+    // Each raised it once. So it is theirs too, if it was raised as often as there are tables that never started.
+    let never_started = |state: &ReplicaState| state.is_readonly && state.delay_seconds().is_none();
+    let accounts_for_all = |times: u64| {
+        let all = server.replicas().into_iter().flat_map(|listed| &listed.replicas);
+        times > 1
+            && replica.state.is_some_and(never_started)
+            && replica.is_lost() == Some(false)
+            && all.filter(|state| never_started(state)).nth(times as usize).is_none()
+    };
     own_code == Some(code::TOO_MANY_UNEXPECTED_DATA_PARTS)
+        || raised.is_some_and(|error| accounts_for_all(error.count))
         || raised.is_some_and(|error| error.count > 0 && error.last_message.replace('`', "").contains(&name))
 }
 

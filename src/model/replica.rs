@@ -59,6 +59,10 @@ impl ReplicaState {
         !self.is_readonly && !self.is_session_expired
     }
 
+    pub fn has_intersecting_parts(&self) -> bool {
+        !self.is_writable() && self.queue_exception.contains(" intersects ")
+    }
+
     /// `None` while the queue has never been updated: the column then holds the current Unix time.
     pub fn delay_seconds(&self) -> Option<u64> {
         Some(self.absolute_delay).filter(|&delay| delay < 1_000_000_000)

@@ -89,6 +89,11 @@ impl Schema {
         self.0.get(table).is_some_and(|columns| columns.contains(column))
     }
 
+    /// The table came after `ALTER TABLE ... FORGET PARTITION`.
+    pub fn can_forget_partitions(&self) -> bool {
+        self.has_table("detached_tables")
+    }
+
     /// The column's name if the server has it, else the SQL expression `fallback`.
     pub fn column_or<'a>(&self, table: &str, column: &'a str, fallback: &'a str) -> &'a str {
         if self.has(table, column) { column } else { fallback }

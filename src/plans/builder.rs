@@ -56,6 +56,15 @@ pub fn of_table(replica: &Replica<'_>) -> String {
     format!("database = {} AND table = {}", literal(replica.local_name.0), literal(replica.local_name.1))
 }
 
+/// `ALTER TABLE`, which returns once this replica has taken it. In a Replicated database it goes through the DDL log,
+/// reaches every server, and would else wait for one that is down. FREEZE and what moves partitions do not need this.
+pub fn alter(replica: &Replica<'_>, clause: &str) -> String {
+    let settings = replica.server.and_then(|server| server.settings());
+    let is_local = settings.is_some_and(|settings| !settings.definitions.is_replicated(replica.local_name.0));
+    let no_waiting = if is_local { "" } else { " SETTINGS distributed_ddl_task_timeout = 0" };
+    format!("ALTER TABLE {} {clause}{no_waiting}", table(replica))
+}
+
 pub fn names(replicas: &[&Replica<'_>]) -> String {
     list(replicas.iter().map(|replica| replica.name))
 }
@@ -98,9 +107,15 @@ impl Plan {
     }
 
     /// Notes how to remove a copy or a leftover. `offer_clean_up` makes one offer of all that were noted.
-    pub fn clean_up_later(&mut self, on: &impl Node, description: impl Into<String>, sql: String) {
-        let action = Action::Sql { node: on.node().to_owned(), sql, done_if: None };
+    pub fn clean_up_later(&mut self, on: &impl Node, description: impl Into<String>, sql: String) -> &mut Step {
+        let (action, index) = (Action::Sql { node: on.node().to_owned(), sql, done_if: None }, self.removals.len());
         self.removals.push(Step { destructive: true, ..Step::new(description, action) });
+        &mut self.removals[index]
+    }
+
+    /// The removals that are noted after this are safe only if the query returns 1.
+    pub fn require_before_clean_up(&mut self, on: &impl Node, description: impl Into<String>, query: String) {
+        self.removals.push(Step::new(description, Action::Require { node: on.node().to_owned(), query }));
     }
 
     /// It follows the last proof.

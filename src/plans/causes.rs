@@ -1,8 +1,7 @@
 //! Advice for faults whose cure lies in a server's configuration, or needs a person's judgement.
 
-use super::builder::{Plan, node, table};
-use super::case::Case;
-use crate::base::text::literal;
+use super::builder::{Plan, node};
+use crate::diagnosis::condition::Condition;
 use crate::diagnosis::subject::Subject;
 use crate::model::cause::FaultCause;
 use crate::model::view::Replica;
@@ -24,29 +23,9 @@ pub fn duplicate_name(plan: &mut Plan, replica: &Replica<'_>) {
     );
 }
 
-pub fn intersecting_parts(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
-    let (name, path) = (replica.name, case.replica_path(replica));
-    let directories = [format!("{path}/queue"), format!("{path}/parts"), format!("{}/log", case.table.path)];
-    plan.advise(format!(
-        "Keep a copy of the table's directory on every replica. Then find the two parts' names in the znodes: SELECT \
-         path, name, value FROM system.zookeeper WHERE path IN ({}). Look for them in system.parts on every replica.",
-        directories.map(|directory| literal(&directory)).join(", ")
-    ));
-    plan.advise(format!(
-        "If one of them is only named by a queue or log entry, and no replica has it, save that entry's text, delete \
-         its znode, and run SYSTEM RESTART REPLICA {} on {}. If both exist, they share rows: copy each replica's \
-         rows to a table that is not replicated, and rebuild {name} from the most complete replica.",
-        table(replica),
-        node(replica)
-    ))
-    .destructive("A replica silently lacks the rows of a real part whose entry is deleted.");
-}
-
-pub fn stuck_statements(case: &Case<'_>, plan: &mut Plan) {
-    for condition in
-        case.conditions.iter().filter(|condition| condition.cause() == Some(FaultCause::DdlStuck))
-    {
-        let Subject::DatabaseReplica { name, server, .. } = condition.subject else { continue };
+pub fn stuck_statement(plan: &mut Plan, condition: &Condition<'_>) {
+    let Subject::DatabaseReplica { name, server, .. } = condition.subject else { return };
+    if condition.cause() == Some(FaultCause::DdlStuck) {
         plan.advise(format!(
             "On {}, read the DDLWorker lines in the log, or system.errors. Give it what the statement needs, such as \
              a storage policy, a disk or a setting that its peers have. {name} then retries by itself.",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::builder::{Plan, of_table, table};
+use super::builder::{Plan, alter, of_table, table};
 use super::case::Case;
 use crate::base::text::{count, literal, one_line, span};
 use crate::diagnosis::condition::{Condition, Kind};
@@ -76,7 +76,7 @@ fn no_leader(case: &Case<'_>, plan: &mut Plan, writable: &[&Replica<'_>]) {
     plan.run(
         replica,
         format!("Let {name} lead."),
-        format!("ALTER TABLE {table} MODIFY SETTING replicated_can_become_leader = 1"),
+        alter(replica, "MODIFY SETTING replicated_can_become_leader = 1"),
     );
     plan.run(
         replica,
@@ -88,7 +88,8 @@ fn no_leader(case: &Case<'_>, plan: &mut Plan, writable: &[&Replica<'_>]) {
         "SELECT count() FROM system.replicas WHERE {} AND is_leader AND NOT is_readonly",
         of_table(replica)
     );
-    plan.wait(replica, format!("Wait until {name} leads."), query);
+    plan.wait_writable(replica);
+    plan.prove(replica, format!("Prove that {name} leads."), query);
 }
 
 /// Returns whether a mutation fails.
@@ -104,14 +105,15 @@ fn failing_mutation(case: &Case<'_>, plan: &mut Plan, writable: &[&Replica<'_>])
     plan.advise("If the cause can be removed, such as a memory limit or a missing dictionary, do that: it retries by itself.");
     if case.is_modern() {
         let this = format!("{} AND mutation_id = {}", of_table(replica), literal(id));
+        plan.advise(format!("Cancelling it forgets its command, so note that first: SELECT command FROM system.mutations WHERE {this}"));
         let cancel = |plan: &mut Plan| {
-            plan.run(
-                replica,
-                "Note its command.",
-                format!("SELECT command FROM system.mutations WHERE {this}"),
-            );
             plan.run(replica, "Cancel it on every replica.", format!("KILL MUTATION WHERE {this}"));
-            writable.iter().for_each(|replica| plan.sync(replica));
+            for replica in writable {
+                plan.sync(replica);
+                let this = format!("{} AND mutation_id = {}", of_table(replica), literal(id));
+                let query = format!("SELECT count() = 0 FROM system.mutations WHERE {this} AND NOT is_done");
+                plan.prove(replica, format!("Prove that it holds up nothing on {}.", replica.name), query);
+            }
         };
         plan.confirm(
             format!("Decide whether to cancel mutation {id}. Do so only if it can never succeed."),

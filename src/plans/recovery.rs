@@ -5,7 +5,7 @@
 use super::builder::Plan;
 use super::case::Case;
 use super::step::Step;
-use super::{absent, lost, queue, restore, storage};
+use super::{absent, intersecting, leftover_znodes, lost, metadata_version, queue, quorum, restore, storage};
 use crate::diagnosis::condition::Kind;
 
 pub fn plan(case: &Case<'_>) -> Plan {
@@ -22,7 +22,9 @@ pub fn plan(case: &Case<'_>) -> Plan {
         return plan;
     }
     split_brain(case, &mut plan);
-    super::diverged::mend(case, &mut plan);
+    if super::diverged::mend(case, &mut plan) {
+        return plan;
+    }
     queue::resume(case, &mut plan);
     let before = plan.steps.len();
     if case.has_fault(Kind::AllLost) {
@@ -38,7 +40,15 @@ pub fn plan(case: &Case<'_>) -> Plan {
     if plan.steps[before..after].iter().any(Step::is_runnable) {
         plan.steps.truncate(after);
     }
-    super::causes::stuck_statements(case, &mut plan);
+    // These rest on the replicas as they were read, so they are left to the next plan once a step changes those.
+    for cure in [intersecting::plan, quorum::plan, metadata_version::plan, leftover_znodes::plan] {
+        if !plan.steps.iter().any(Step::is_runnable) {
+            cure(case, &mut plan);
+        }
+    }
+    if !case.is_part_of_incident {
+        case.conditions.iter().for_each(|condition| super::causes::stuck_statement(&mut plan, condition));
+    }
     super::rescue::unfinished(case, &mut plan);
     super::detached::plan(case, &mut plan);
     storage::leftover_locks(case, &mut plan);
@@ -49,7 +59,8 @@ fn split_brain(case: &Case<'_>, plan: &mut Plan) {
     if case.has_fault(Kind::SplitBrain) {
         plan.advise(
             "Send all writes to one side. On the other, rename the table to keep its rows, correct the path, macros or \
-             ensemble, and create a replica on the right path. Then insert the rows that only the renamed table has.",
+             ensemble, and create a replica on the right path. Then copy in what was written to the renamed table \
+             alone. Keys do not tell which rows those are.",
         )
         .risk("Each side has rows that the other lacks. Drop neither before they are merged.");
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::builder::{Plan, list, of_table, table};
+use super::builder::{Plan, alter, list, of_table};
 use super::case::Case;
 use super::step::Step;
 use super::znode_change::ZnodeOp;
@@ -30,10 +30,7 @@ fn note_the_rest(case: &Case<'_>, plan: &mut Plan, locks: usize) {
 pub fn protect_shared_parts(case: &Case<'_>, plan: &mut Plan) {
     for (replica, _) in case.replicas_with_fault(Kind::ZeroCopyDisabled) {
         let name = replica.name;
-        let sql = format!(
-            "ALTER TABLE {} MODIFY SETTING allow_remote_fs_zero_copy_replication = 1",
-            table(replica)
-        );
+        let sql = alter(replica, "MODIFY SETTING allow_remote_fs_zero_copy_replication = 1");
         plan.run(replica, format!("Switch zero-copy on again on {name}."), sql);
         plan.advise(
             "Run `replwatch check --deep` for objects that are already gone. To leave zero-copy safely, stop writes, copy \

@@ -14,7 +14,7 @@ use crate::plans::explanation::ShardExplanation;
 use crate::plans::step::{Action, Step};
 
 /// `NAME` or `NAME=CONTENT`, with one row for each block.
-fn parts(names: &str) -> Vec<Part> {
+pub(super) fn parts(names: &str) -> Vec<Part> {
     let part = |word: &str| {
         let (name, content) = word.split_once('=').unwrap_or((word, word));
         let part = Part::named(name).unwrap();
@@ -25,7 +25,7 @@ fn parts(names: &str) -> Vec<Part> {
 }
 
 /// What `explain` would read of a table whose replicas hold these parts.
-fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
+pub(super) fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
     let (mut evidence, mut registered, mut records) =
         (Evidence::new(table, 0), BTreeMap::new(), TableRecords::default());
     for (replica, held) in table.replicas.iter().zip(held) {
@@ -42,7 +42,6 @@ fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
             create_table_query,
             engine_full,
             database_engine: "Atomic".to_owned(),
-            feeds_views: false,
         });
         let (patches, parts) = parts(held).into_iter().partition(Part::is_patch);
         let local = match replica.status {
@@ -62,7 +61,7 @@ fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
     Evidence { registered: Some(registered), records: Some(records), ..evidence }
 }
 
-fn planned_with(
+pub(super) fn planned_with(
     fault: impl Fn(&mut World),
     held: [&str; 2],
     adjust: impl FnOnce(&mut Evidence),
@@ -75,12 +74,12 @@ fn planned_with(
     explain(&report, &[table], &[evidence]).shards.remove(0)
 }
 
-fn planned(fault: impl Fn(&mut World), held: [&str; 2]) -> ShardExplanation {
+pub(super) fn planned(fault: impl Fn(&mut World), held: [&str; 2]) -> ShardExplanation {
     planned_with(fault, held, |_| {})
 }
 
 /// What a script does: each step's `sql`, `wait_until` or `znode`, as the JSON has them.
-fn script(steps: &[Step]) -> String {
+pub(super) fn script(steps: &[Step]) -> String {
     let steps = serde_json::to_value(steps).unwrap();
     let fields = steps
         .as_array()
@@ -92,7 +91,7 @@ fn script(steps: &[Step]) -> String {
 
 /// The risk of the one decision, and the script of what follows from it.
 #[track_caller]
-fn decision(shard: &ShardExplanation) -> (&str, String) {
+pub(super) fn decision(shard: &ShardExplanation) -> (&str, String) {
     assert_eq!(script(&shard.steps), "", "a script would act without the decision");
     let step = shard.steps.iter().find(|step| step.if_accepted().is_some()).expect("a decision");
     assert!(step.destructive);
@@ -100,65 +99,30 @@ fn decision(shard: &ShardExplanation) -> (&str, String) {
 }
 
 #[track_caller]
-fn assert_only_advice(shard: &ShardExplanation, because: &str) {
+pub(super) fn assert_only_advice(shard: &ShardExplanation, because: &str) {
     assert!(shard.steps.iter().all(|step| matches!(step.action, Action::Manual)), "{:#?}", shard.steps);
     assert!(shard.diagnosis.iter().any(|line| line.contains(because)), "{:#?}", shard.diagnosis);
 }
 
 #[track_caller]
-fn assert_in_order(script: &str, words: &[&str]) {
+pub(super) fn assert_in_order(script: &str, words: &[&str]) {
     let mut rest = script;
     for word in words {
         rest = rest.split_once(word).unwrap_or_else(|| panic!("no {word} in its place in:\n{script}")).1;
     }
 }
 
-fn records(evidence: &mut Evidence) -> &mut TableRecords {
+pub(super) fn records(evidence: &mut Evidence) -> &mut TableRecords {
     evidence.records.as_mut().unwrap()
 }
 
-fn unregister(host: &mut Host) {
+pub(super) fn unregister(host: &mut Host) {
     host.refuse_writes();
     host.znodes.registered = false;
 }
 
-fn wipe_znodes(world: &mut World) {
+pub(super) fn wipe_znodes(world: &mut World) {
     world.on_both(unregister);
-}
-
-#[test]
-fn a_restore_keeps_copies_first_and_starts_with_the_fullest() {
-    let shard = planned(wipe_znodes, ["0_0_0_0", "1_0_0_0 1_1_1_0"]);
-    assert_eq!(shard.source_replica.as_deref(), Some("r2"));
-    let words =
-        ["FREEZE", "FREEZE", "INSERT INTO", "RESTORE REPLICA", "RESTORE REPLICA", "ATTACH PARTITION ID '0'"];
-    assert_in_order(&script(&shard.steps), &words);
-}
-
-#[test]
-fn parts_of_equal_content_are_never_restored_or_attached() {
-    assert_only_advice(&planned(wipe_znodes, ["0_0_0_0=x 0_1_1_0=x"; 2]), "equal content");
-    assert_only_advice(&planned(lose_both, ["0_0_0_0=x 1_0_5_1", "0_1_1_0=x"]), "equal content");
-    // ClickHouse compares parts within a partition, and a clone keeps their names.
-    assert!(script(&planned(wipe_znodes, ["0_0_0_0=x 1_0_0_0=x"; 2]).steps).contains("RESTORE REPLICA"));
-    assert!(script(&planned(lose_both, ["0_0_0_0=x 0_1_1_0=x"; 2]).steps).contains("is_lost"));
-}
-
-#[test]
-fn lightweight_updates_are_no_rows_and_are_never_moved_or_undone() {
-    let patched = "0_0_0_0 patch-ab-0_0_0_0_1";
-    let shard = planned(wipe_znodes, [patched; 2]);
-    assert_only_advice(&shard, "lightweight updates");
-    assert_eq!((shard.replicas[0].rows, shard.replicas[0].parts), (Some(1), Some(1)));
-    assert_only_advice(&planned(lose_both, ["1_0_5_1", patched]), "lightweight updates");
-    assert_only_advice(&planned(lose_both, ["0_0_5_1", patched]), "lightweight updates");
-    assert!(script(&planned(lose_both, [patched; 2]).steps).contains("is_lost"));
-}
-
-#[test]
-fn a_restore_under_leftover_znodes_is_not_offered() {
-    let shard = planned_with(wipe_znodes, ["0_0_0_0"; 2], |evidence| evidence.has_leftover_znodes = true);
-    assert_only_advice(&shard, "own znodes remain");
 }
 
 #[test]
@@ -222,7 +186,7 @@ fn a_source_that_block_numbers_flatter_is_a_decision() {
     );
 }
 
-fn redefined(change: impl Fn(&mut Definition)) -> impl FnOnce(&mut Evidence) {
+pub(super) fn redefined(change: impl Fn(&mut Definition)) -> impl FnOnce(&mut Evidence) {
     move |evidence| {
         for local in evidence.local.values_mut() {
             if let Local::Table { definition: Some(definition), .. } = local {
@@ -239,19 +203,16 @@ fn rows_that_would_come_back_changed_are_a_decision() {
         redefined(|table| table.engine_full = table.engine_full.replace("Merge", "ReplacingMerge"));
     assert!(decision(&planned_with(wipe_znodes, held, replacing)).0.contains("count as the newest"));
     let computed = redefined(|table| table.create_table_query += " m MATERIALIZED now()");
-    assert!(decision(&planned_with(wipe_znodes, held, computed)).0.contains("computed anew"));
-    let attached_before =
-        |evidence: &mut Evidence| _ = records(evidence).attached_into.insert("0".to_owned());
-    assert_only_advice(&planned_with(lose_both, held, attached_before), "skip them in silence");
+    assert!(script(&planned_with(wipe_znodes, held, computed).steps).contains("ATTACH PART '0_1_1_0'"));
+    let versioned = redefined(|table| {
+        table.engine_full = table.engine_full.replace("Merge", "ReplacingMerge").replace("')", "', v)");
+    });
+    assert!(script(&planned_with(wipe_znodes, held, versioned).steps).contains("ATTACH PART '0_1_1_0'"));
 }
 
 #[test]
-fn a_table_with_views_is_not_created_without_them() {
-    let with_views = redefined(|table| table.feeds_views = true);
-    assert_only_advice(
-        &planned_with(|world| world.r2.forget_table(), ["0_0_0_0"; 2], with_views),
-        "came back empty",
-    );
+fn a_table_is_not_created_while_its_views_are_unknown() {
+    assert_only_advice(&planned(|world| world.r2.forget_table(), ["0_0_0_0"; 2]), "came back empty");
 }
 
 #[test]
@@ -294,31 +255,6 @@ fn a_dead_replica_is_dropped_only_by_decision() {
 }
 
 #[test]
-fn an_empty_server_is_rebuilt_unasked_only_if_its_peers_have_every_part() {
-    let empty = |world: &mut World| world.r2.forget_table();
-    let safe = planned(empty, ["0_0_1_1", "0_0_0_0 0_1_1_0"]);
-    assert!(matches!(safe.steps[0].action, Action::Require { .. }));
-    assert_in_order(&script(&safe.steps), &["inserts_in_queue = 0", "DROP REPLICA 'r2'", "CREATE TABLE"]);
-    assert!(decision(&planned(empty, ["0_0_0_0", "0_0_0_0 0_1_1_0"])).0.contains("0_1_1_0"));
-    assert!(
-        decision(&planned_with(empty, ["0_0_0_0"; 2], |evidence| evidence.records = None))
-            .0
-            .contains("not read")
-    );
-}
-
-#[test]
-fn unexpected_parts_are_loaded_and_not_yet_restored() {
-    let fault = |world: &mut World| {
-        world.r2.refuse_writes();
-        world.r2.state.queue_exception = "Code: 231.".to_owned();
-    };
-    let script = script(&planned(fault, ["0_0_0_0", ""]).steps);
-    assert_in_order(&script, &["inserts_in_queue = 0", "DROP REPLICA 'r2'", "RESTART REPLICA"]);
-    assert!(!script.contains("RESTORE"), "{script}");
-}
-
-#[test]
 fn a_mutation_is_killed_only_by_decision() {
     let failing = Unfinished {
         id: "0000000001".to_owned(),
@@ -326,7 +262,8 @@ fn a_mutation_is_killed_only_by_decision() {
         ..Unfinished::default()
     };
     let shard = planned(|world| world.r1.mutation = Some(failing.clone()), ["0_0_0_0"; 2]);
-    assert_in_order(&decision(&shard).1, &["SELECT command", "KILL MUTATION"]);
+    assert!(shard.steps.iter().any(|step| step.description.contains("SELECT command")));
+    assert_in_order(&decision(&shard).1, &["KILL MUTATION", "NOT is_done"]);
 }
 
 #[test]
@@ -361,7 +298,7 @@ fn a_table_that_changes_while_it_is_read_gets_no_step() {
 
 /// Whatever the replicas hold, a script that does act accounts for every part.
 #[test]
-fn no_script_restores_equal_parts_or_leaves_a_part_behind() {
+fn no_script_lets_a_restore_skip_equal_parts_or_leaves_a_part_behind() {
     let mut acted = 0;
     for seed in 0..150 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -385,11 +322,9 @@ fn no_script_restores_equal_parts_or_leaves_a_part_behind() {
             other.iter().all(|part| kept.iter().any(|own| own.name == part.name)),
             "seed {seed} leaves a part"
         );
-        assert_eq!(
-            kept.iter().map(|part| &part.content).collect::<BTreeSet<_>>().len(),
-            kept.len(),
-            "seed {seed}"
-        );
+        let attached = parts(&held[usize::from(!is_first)]);
+        let contents: BTreeSet<_> = attached.iter().map(|part| &part.content).collect();
+        assert_eq!(contents.len() < attached.len(), script.contains("REPLACE PARTITION"), "seed {seed}");
     }
     assert!(acted > 30, "only {acted} plans had steps");
 }

@@ -13,6 +13,34 @@ pub enum Entry {
     Drop(PartName),
 }
 
+impl Entry {
+    pub fn range(&self) -> &PartName {
+        let (Self::Fetch(range) | Self::Attach(range) | Self::Drop(range)) = self;
+        range
+    }
+}
+
+/// An entry that makes one part of others: a merge, or a mutation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Merge {
+    pub sources: Vec<PartName>,
+    pub result: PartName,
+}
+
+impl Merge {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut lines = text.lines().skip_while(|line| line.contains(": "));
+        lines.next().filter(|kind| matches!(*kind, "merge" | "mutate"))?;
+        let sources = lines.by_ref().take_while(|line| !matches!(*line, "into" | "to")).map(part_name);
+        Some(Self { sources: sources.collect::<Option<_>>()?, result: part_name(lines.next()?)? })
+    }
+
+    /// Its result covers the part without having read it, and so destroys its rows.
+    pub fn skips(&self, part: &PartName) -> bool {
+        self.result.spans(part) && !self.sources.iter().any(|source| source.overlaps(part))
+    }
+}
+
 /// A name in either format. A dated one never reads as a current one, since its block range would be upside down.
 pub fn part_name(name: &str) -> Option<PartName> {
     PartName::parse(name, false).or_else(|| PartName::parse(name, true))
@@ -37,6 +65,16 @@ pub fn entries(text: &str) -> Vec<Entry> {
         }
         _ => Vec::new(),
     }
+}
+
+/// The word for an entry's kind, and the part that it makes or the range that it drops.
+pub fn made_part(text: &str) -> Option<(&str, &str)> {
+    let mut lines = text.lines().skip_while(|line| line.contains(": "));
+    let kind = lines.next()?;
+    if matches!(kind, "merge" | "mutate") {
+        lines.find(|line| matches!(*line, "into" | "to"))?;
+    }
+    Some((kind, lines.next()?))
 }
 
 /// The block number of each partition's latest mutation.
