@@ -32,7 +32,8 @@ rule! {
     /// with the version of the table's `metadata` znode. `replwatch explain DB.TABLE` shows whether it still
     /// reads the log.
     ///
-    /// **Fix.** Pause schema changes, and run `SYSTEM SYNC REPLICA`. If it stays behind, check that a peer
+    /// **Fix.** If the definitions are equal, `replwatch repair DB.TABLE` runs an ALTER that changes nothing,
+    /// which brings the version up to date. `SYSTEM SYNC REPLICA` does not. If they differ, check that a peer
     /// holds all its rows, then re-create this replica with the current definition.
     ///
     /// **Do not.** Never edit `metadata_version` or the table's `.sql` file to hide the difference, or repeat
@@ -53,8 +54,9 @@ rule! {
     /// `system.macros`, and each server's ZooKeeper configuration.
     ///
     /// **Fix.** Send writes to one side. On the other, rename the table to keep its rows, correct the
-    /// configuration, and create a replica on the right path. Then insert the rows that only the renamed
-    /// table has. If the tables are meant to be separate, correct `remote_servers`.
+    /// configuration, and create a replica on the right path. Then copy in what was written to the renamed
+    /// table alone. Tell that by time or source, not by key: a table may hold, sum or replace many rows of
+    /// one key. If the tables are meant to be separate, correct `remote_servers`.
     ///
     /// **Do not.** Never drop either side before merging its rows, or just repoint it.
     SPLIT_BRAIN = ClickHouseSplitBrain, SplitBrain, Critical, minutes(10), None,
@@ -92,11 +94,13 @@ rule! {
     /// server's log. `replwatch doctor` checks the connections.
     ///
     /// **Fix.** Start the server or restore its session, then run `SYSTEM SYNC DATABASE REPLICA`. If its
-    /// znodes are gone, check the ensemble and chroot first. Remove a retired replica with
-    /// `SYSTEM DROP DATABASE REPLICA`. For `ddl_stuck`, the `DDLWorker` lines in the log say what the statement
+    /// znodes are gone, check the ensemble and chroot, then run `replwatch repair`, which also removes a
+    /// retired server's replica. For `ddl_stuck`, the `DDLWorker` lines in the log say what the statement
     /// lacks on that server, such as a storage policy. Supply it, and the replica retries by itself.
     ///
     /// **Do not.** Never edit `log_ptr`, or drop the database while it holds the only copy of any table.
+    /// `SYSTEM RESTORE DATABASE REPLICA` by hand moves or drops whatever a server defines differently from
+    /// the first to be restored.
     DATABASE_REPLICA_UNHEALTHY = ClickHouseDatabaseReplicaUnhealthy, DatabaseReplica, Warning, minutes(10),
         older_than(minutes(10)),
         "Keep its data, and see the runbook."

@@ -20,8 +20,8 @@ rule! {
     /// **Fix.** Bring a majority of members back with their data; check their disks, memory and the network
     /// between them. If they have a quorum, repair the servers' route to them. Replicas reconnect by
     /// themselves. For `wiped`, first check the servers' hosts and chroot, and that the members' data volumes
-    /// are mounted. If the data is gone, follow `replwatch explain DB.TABLE` for each table, and then run
-    /// `SYSTEM RESTORE DATABASE REPLICA` for each Replicated database, on each server.
+    /// are mounted. If the data is gone, `replwatch repair` restores every table, and then every Replicated
+    /// database.
     ///
     /// **Do not.** Never start the ensemble with empty data directories, or run `SYSTEM RESTORE REPLICA`
     /// unless a plan does. Avoid querying `system.zookeeper`: such queries hang and pile up.
@@ -64,13 +64,14 @@ rule! {
     ///
     /// **Confirm.** Run `SELECT name, numChildren FROM system.zookeeper WHERE path = 'ZOOKEEPER_PATH'`.
     ///
-    /// **Fix.** `block_numbers` has a child for every partition that ever existed: run
-    /// `ALTER TABLE ... FORGET PARTITION` for those that are dropped, and partition more coarsely. A leader
+    /// **Fix.** `block_numbers` has a child for every partition that ever existed:
+    /// `replwatch repair DB.TABLE` forgets those that nothing uses. Partition more coarsely too. A leader
     /// trims the others, so check that the table has one. `mutations` and `log` also wait for every replica:
     /// bring back or drop one that is away, and check `finished_mutations_to_keep`, for which 0 means all.
     ///
     /// **Do not.** Never list the directory itself, or delete its children by hand. Block numbers that start
-    /// again make parts collide.
+    /// again make parts collide. `FORGET PARTITION` also starts them again, and checks only its own replica's
+    /// parts.
     TOO_MANY_ZNODES = ClickHouseTooManyZnodes, TooManyZnodes, Warning, minutes(0), above(20_000.0),
         "Do not list or delete them by hand; the runbook has the cure for each directory."
 }

@@ -14,8 +14,9 @@ rule! {
     /// Watch `clickhouse_replica_log_headroom_entries`, and run `replwatch explain DB.TABLE`.
     ///
     /// **Fix.** Bring the replica back. To gain time, slow the inserts, or raise
-    /// `max_replicated_logs_to_keep` on every replica that can lead: each uses its own value. If the replica
-    /// is retired, drop it.
+    /// `max_replicated_logs_to_keep` on every replica that can lead: each uses its own value.
+    /// `replwatch repair DB.TABLE` does that; in a Replicated database, a plain `MODIFY SETTING` would wait
+    /// for the replica that is down. If the replica is retired, drop it.
     ///
     /// **Do not.** Never edit `log_pointer` or `is_lost`. The replica would skip entries that it never
     /// applied, and silently miss data.
@@ -69,8 +70,9 @@ rule! {
     /// **Confirm.** Start every server, then run `replwatch explain DB.TABLE`. It chooses the source by the
     /// block ranges that its parts cover, and names parts that only others hold.
     ///
-    /// **Fix.** Follow the plan: keep a copy, set `is_lost=0` on that source alone, and wait. The others
-    /// recover by themselves. Then bring back their own parts from `detached/clone_*`.
+    /// **Fix.** Run `replwatch repair DB.TABLE`, or follow the plan. It keeps a copy, sets `is_lost=0` on
+    /// that source alone, lets the others clone, brings back the parts that only they held, and proves the
+    /// result.
     ///
     /// **Do not.** Never clear the flag on just any replica with data: it becomes the truth. Restart nothing
     /// afterwards: `SYSTEM RESTART REPLICA` can leave a fresh clone empty and read-only.
@@ -90,7 +92,8 @@ rule! {
     /// replicas.
     ///
     /// **Fix.** Copy any surviving part somewhere safe and attach it on one replica, or insert the rows again
-    /// from their source or a backup. Then find why the only copy vanished.
+    /// from their source or a backup. Rows that come back count as the newest in a Replacing table with no
+    /// version, and an insert reaches the table's views again. Then find why the only copy vanished.
     ///
     /// **Do not.** Never clear `detached/`, reset the counter, or attach one part on several replicas, which
     /// can duplicate its rows.

@@ -74,7 +74,8 @@ rule! {
     ///
     /// **Fix.** If it lacks memory, disk space or a part, supply that and it continues. Run
     /// `SYSTEM START MERGES` if merges were stopped. If the statement can never succeed, note its command,
-    /// run `KILL MUTATION` for that `mutation_id`, and issue a corrected one.
+    /// run `KILL MUTATION` for that `mutation_id` or accept that step of `replwatch repair`, and issue a
+    /// corrected one.
     ///
     /// **Do not.** Never expect `KILL MUTATION` to roll back: parts already changed stay changed. Do not
     /// delete mutation znodes, or submit the same statement again.

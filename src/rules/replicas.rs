@@ -11,11 +11,11 @@ rule! {
     /// log.
     ///
     /// **Fix.** For `session_expired`, restore the route to ZooKeeper; the replica reconnects. For
-    /// `metadata_missing`, check the ensemble and chroot, then follow the plan. For `all_replicas_lost`,
-    /// follow the plan too. For `unexpected_parts` (code 231), find out first which rows those parts hold.
-    /// For `duplicate_name`, two servers use one replica name on one path, often after a disk was cloned: stop
-    /// the copy, and rebuild it under a name of its own. For `intersecting_parts`, the znodes name two parts
-    /// that overlap: keep a copy of the data, and see which of them exists.
+    /// `metadata_missing`, check the ensemble and chroot, then run `replwatch repair DB.TABLE`. Run it for
+    /// `all_replicas_lost` and `unexpected_parts` (code 231) too. For `duplicate_name`, two servers use one
+    /// replica name on one path, often after a disk was cloned: stop the copy, and rebuild it under a name of
+    /// its own. For `intersecting_parts`, the znodes name two parts that overlap: `repair` deletes the entry
+    /// of one that no replica has.
     ///
     /// **Do not.** Never use `force_restore_data` as a general cure for code 231: it makes the unexpected
     /// parts active on that replica alone, so the replicas disagree. Never run `SYSTEM RESTORE REPLICA`
@@ -35,9 +35,9 @@ rule! {
     ///
     /// **Confirm.** `replwatch explain DB.TABLE` shows the replicas side by side, with their log pointers.
     ///
-    /// **Fix.** Start the server. Attach a detached table, or follow the plan for a server that came back
-    /// empty. Add an unknown server to the configuration. Remove a retired replica with
-    /// `SYSTEM DROP REPLICA`.
+    /// **Fix.** Start the server. Add an unknown server to the configuration. `replwatch repair` attaches a
+    /// detached table, rebuilds a server that came back empty, and removes the replicas of one that is
+    /// retired.
     ///
     /// **Do not.** Never drop a replica that may return or holds the only copy of some parts. On zero-copy
     /// tables, dropping it leaves its locks behind.
@@ -55,7 +55,7 @@ rule! {
     /// has no session, it is read-only, or the table is detached. `replwatch doctor` checks the connections.
     ///
     /// **Fix.** Bring back a replica with `is_lost=0` first, by starting its server or attaching the table;
-    /// lost replicas need it to clone from. If every replica is lost, follow the plan from `explain`.
+    /// lost replicas need it to clone from. If every replica is lost, run `replwatch repair DB.TABLE`.
     ///
     /// **Do not.** Never drop replicas or re-create the table. Dropping the last replica removes the table's
     /// znodes, and the stopped servers may hold the only data.
@@ -74,8 +74,9 @@ rule! {
     /// defaults.
     ///
     /// **Fix.** Start a replica that may lead, or set `replicated_can_become_leader=1` on a running one and
-    /// restart that replica, as the plan shows. `MODIFY SETTING` applies to one replica only. From 20.6 every
-    /// replica that may lead does; older servers elect one.
+    /// restart that replica, as `replwatch repair DB.TABLE` does. Outside a Replicated database,
+    /// `MODIFY SETTING` applies to one replica only. From 20.6 every replica that may lead does; older
+    /// servers elect one.
     ///
     /// **Do not.** Never edit `leader_election` or trim the log by hand, or raise the limits on parts to hide
     /// the symptom.

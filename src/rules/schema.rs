@@ -15,11 +15,13 @@ rule! {
     /// **Confirm.** Compare `SHOW CREATE TABLE` on the two servers that the alert names, and look for a
     /// migration that ran without `ON CLUSTER`.
     ///
-    /// **Fix.** Create what is missing from the peer's statement: databases, then tables, then views. Read the
-    /// statement with `show_table_uuid_in_table_create_query_if_not_nil = 1`, since the path may hold the UUID.
-    /// A new replica fetches the rows by itself, but what a view has missed must be inserted by hand. Rename a
-    /// plain table, create the replicated one, and insert the rows that only the plain one has. If the
-    /// difference is meant, switch this rule off for that table.
+    /// **Fix.** `replwatch repair` creates what is missing from a peer's statements. By hand, create
+    /// databases, then tables, then views. Read the statement with
+    /// `show_table_uuid_in_table_create_query_if_not_nil = 1`, since the path may hold the UUID. A new
+    /// replica fetches the rows by itself, but what a view has missed must be inserted by hand. Rename a
+    /// plain table, create the replicated one, and attach the plain one's partitions if the two took
+    /// different inserts. Keys do not show which rows are missing, least of all where merges sum or replace
+    /// them. If the difference is meant, switch this rule off for that table.
     ///
     /// **Do not.** Never drop a plain table before its rows are copied. Never create a view with `POPULATE`
     /// over a table that already has the rows, or an inner table without its view.

@@ -14,11 +14,11 @@ rule! {
     /// **Confirm.** `replwatch verify DB.TABLE` lists each partition, with the rows and the parts that hold
     /// them.
     ///
-    /// **Fix.** First run the `FREEZE` in the summary, on the replica that it names. A zero-copy table refuses
-    /// it by default, so there copy the partition's rows into a table without zero-copy. Then follow
-    /// `replwatch explain DB.TABLE`. If the alert ends and nobody has mended anything, a merge may have
-    /// destroyed the rows: look for them in the frozen copy, or in the holder's outdated parts, which stay
-    /// for `old_parts_lifetime`.
+    /// **Fix.** First run the `FREEZE` in the summary, on the replica that it names. A zero-copy table
+    /// refuses it by default, so there copy the partition's rows into a table without zero-copy. Then run
+    /// `replwatch repair DB.TABLE`, which needs no pause in the inserts. If the alert ends and nobody has
+    /// mended anything, a merge may have destroyed the rows. That command still finds them in the holder's
+    /// outdated parts, for `old_parts_lifetime`. After that they are only in the frozen copy.
     ///
     /// **Do not.** Never run `OPTIMIZE`, and never drop or re-create the replica that holds the rows.
     /// `SYSTEM SYNC REPLICA` and restarts fetch nothing, because nothing is queued.

@@ -16,10 +16,11 @@ rule! {
     /// **Confirm.** Count the active rows of `system.parts` by `partition_id`; read `system.disks`; or read
     /// `status` under the table's `quorum` in `system.zookeeper`.
     ///
-    /// **Fix.** For `too_many_parts`, raise the setting that the alert names with `ALTER TABLE ... MODIFY SETTING`
-    /// on each replica, which buys time, and follow `ClickHouseTooManyParts`. For `disk_full`, add space, or
-    /// remove backups under `shadow/` and old system logs. For `quorum_unsatisfied`, start the replicas that lack
-    /// the part, and their fetches. If the part was dropped, or too few replicas are left, delete the znode
+    /// **Fix.** For `too_many_parts`, raise the setting that the alert names with
+    /// `ALTER TABLE ... MODIFY SETTING` on each replica, which buys time, and follow
+    /// `ClickHouseTooManyParts`. For `disk_full`, add space, or remove backups under `shadow/` and old system
+    /// logs. For `quorum_unsatisfied`, start the replicas that lack the part, and their fetches. If the part
+    /// was dropped, or every replica that is left has it, `replwatch repair DB.TABLE` deletes the znode
     /// `quorum/status`.
     ///
     /// **Do not.** Never delete a part's files by hand, or run `OPTIMIZE FINAL` on a disk that is nearly full.

@@ -32,8 +32,8 @@ rule! {
     /// **Confirm.** `replwatch explain DB.TABLE` names the parts and the lock znodes that are missing.
     ///
     /// **Fix.** Act before the peers let go of the parts: hold off drops and mutations, create the missing
-    /// locks as the plan shows, and run `replwatch check` again. Then find what removed them, such as a
-    /// clean-up script or a restored ensemble.
+    /// locks with `replwatch repair DB.TABLE`, and run `replwatch check` again. Then find what removed them,
+    /// such as a clean-up script or a restored ensemble.
     ///
     /// **Do not.** Never drop, truncate or optimize the table on any replica first. Do not switch zero-copy
     /// off: replicas then delete shared objects regardless of locks, which can lose data.
@@ -47,7 +47,8 @@ rule! {
     /// **Impact.** That replica deletes shared objects without consulting the locks. Its next merge or drop
     /// can lose data on its peers.
     ///
-    /// **Confirm.** `replwatch explain DB.TABLE` names the replicas; `MODIFY SETTING` applies to only one.
+    /// **Confirm.** `replwatch explain DB.TABLE` names the replicas; outside a Replicated database,
+    /// `MODIFY SETTING` applies to only one.
     ///
     /// **Fix.** Switch the setting back on everywhere, and run `replwatch check --deep`. To leave zero-copy,
     /// stop writes, then either:
