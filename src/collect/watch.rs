@@ -30,6 +30,8 @@ pub struct Watch {
     focus: OnceLock<(String, String)>,
     /// Likewise, for a command that is about several.
     focus_pattern: OnceLock<TablePattern>,
+    /// Retired servers, by name, which a command does without though they are still listed.
+    left_out: OnceLock<Vec<String>>,
     clients: Mutex<HashMap<Address, ClickHouse>>,
     ensembles: Mutex<BTreeMap<String, EnsembleAccess>>,
 }
@@ -51,6 +53,7 @@ impl Watch {
             lists_every_lock: false,
             focus: OnceLock::new(),
             focus_pattern: OnceLock::new(),
+            left_out: OnceLock::new(),
             clients: Mutex::default(),
             ensembles: Mutex::default(),
         }
@@ -70,6 +73,16 @@ impl Watch {
 
     pub fn focus_on_matches(&self, pattern: &TablePattern) {
         self.focus_pattern.get_or_init(|| pattern.clone());
+    }
+
+    pub fn leave_out(&self, servers: &[String]) {
+        self.left_out.get_or_init(|| servers.to_vec());
+        self.snapshot
+            .send_modify(|snapshot| snapshot.configured.retain(|address| !self.is_left_out(address)));
+    }
+
+    pub fn is_left_out(&self, address: &Address) -> bool {
+        self.left_out.get().is_some_and(|servers| servers.contains(&address.name))
     }
 
     pub fn has_focus(&self) -> bool {

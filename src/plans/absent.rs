@@ -1,11 +1,9 @@
 //! Registered replicas that no server shows: stopped, nearly lost, gone for good, or back with an empty disk.
 
-use super::builder::{Plan, drop_replica_sql, node, table};
+use super::builder::{Plan, alter, drop_replica_sql, node, of_table, table};
 use super::case::Case;
-use super::stakes;
-use crate::base::parse::{engine, lock_path};
-use crate::base::text::identifier;
-use crate::diagnosis::condition::Kind;
+use super::{server, stakes};
+use crate::diagnosis::condition::{Condition, Kind};
 use crate::model::cause::FaultCause;
 use crate::model::evidence::Local;
 use crate::model::replica::ReplicaStatus;
@@ -16,8 +14,15 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     for (replica, cause) in case.replicas_with_fault(Kind::Inactive) {
         match cause {
             Some(FaultCause::TableMissing) => table_missing(case, plan, replica),
+            cause if server::is_retired_elsewhere(case, cause) => {}
             _ => inactive(case, plan, replica),
         }
+    }
+    let is_lack = |condition: &&Condition<'_>| {
+        matches!(condition.kind, Kind::Inactive | Kind::SchemaDrift) && condition.fact().is_some()
+    };
+    if !case.is_part_of_incident && case.conditions.iter().any(is_lack) {
+        server::rebuild_table(case, plan);
     }
     for replica in case
         .replicas(|replica| replica.status == ReplicaStatus::Unknown && replica.is_active() != Some(false))
@@ -32,7 +37,11 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
 /// Each leader trims the log by its own setting, so it is raised on all.
 fn extend_log(case: &Case<'_>, plan: &mut Plan) {
     let nearly_lost = case.replicas_with_fault(Kind::NearlyLost).into_iter().map(|(replica, _)| replica);
-    let savable = nearly_lost.filter(|replica| case.is_lost(replica) == Some(false));
+    let mut dropped = case.replicas_with_fault(Kind::Inactive);
+    dropped.retain(|&(replica, cause)| is_about_to_be_dropped(case, replica, cause));
+    let savable = nearly_lost.filter(|replica| {
+        case.is_lost(replica) == Some(false) && dropped.iter().all(|(other, _)| other.name != replica.name)
+    });
     let needed = savable
         .filter_map(|replica| case.table.headroom(replica))
         .map(|headroom| headroom.limit.max(headroom.behind));
@@ -44,39 +53,40 @@ fn extend_log(case: &Case<'_>, plan: &mut Plan) {
         return;
     }
     for peer in case.replicas(|replica| replica.status == ReplicaStatus::Writable) {
-        let sql = format!("ALTER TABLE {} MODIFY SETTING max_replicated_logs_to_keep = {limit}", table(peer));
+        let sql = alter(peer, &format!("MODIFY SETTING max_replicated_logs_to_keep = {limit}"));
         plan.run(peer, format!("Buy time: let {} keep more of the log.", peer.name), sql).risk(
             "The log takes memory in the ensemble. Put the setting back once the replica has caught up.",
         );
     }
 }
 
-fn inactive(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
+/// Then a longer log would be of no use, and nothing would shorten it again.
+fn is_about_to_be_dropped(case: &Case<'_>, replica: &Replica<'_>, cause: Option<FaultCause>) -> bool {
+    match case.local(replica) {
+        Some(Local::Gone) => server::is_rebuilt(case, replica),
+        _ => server::is_retired_elsewhere(case, cause) && server::is_dropped_unasked(case, replica),
+    }
+}
+
+fn inactive<'a>(case: &Case<'a>, plan: &mut Plan, replica: &'a Replica<'a>) {
     let name = replica.name;
     let outlook = match case.is_lost(replica) == Some(true) {
         true => "It will clone a good replica by itself, and move other parts to detached/clone_*",
         false => "It will catch up from the log by itself",
     };
-    plan.advise(format!("If the server of {name} still exists, start it, and go no further. {outlook}."));
-    let Some(peer) = case.good_replicas().first().copied() else { return };
-    let lost = stakes::only_on(case, replica);
-    let mut risk = format!("If {name} ever starts again, it is read-only until it is restored.");
-    if case.may_be_zero_copy() {
-        risk += " Its zero-copy locks stay, and pin their objects: see `replwatch locks`.";
+    plan.advise(format!(
+        "If the server of {name} still exists, start it, and go no further. {outlook}. Otherwise keep a copy of its \
+         data directory, if any is left."
+    ));
+    server::retire_replica(case, plan, replica);
+    if !case.is_modern() && !case.good_replicas().is_empty() {
+        let path = case.replica_path(replica);
+        let risk = format!("If {name} ever starts again, it is read-only until it is restored.");
+        plan.advise(format!(
+            "This version cannot drop a replica. If {name} is gone for good, delete {path}."
+        ))
+        .destructive(stakes::only_on(case, replica).map_or(risk.clone(), |lost| format!("{lost} {risk}")));
     }
-    let remove = |plan: &mut Plan| {
-        plan.advise(format!("Keep a copy of the data directory of {name}, if any is left."));
-        if case.is_modern() {
-            plan.drop_replica(replica, peer);
-        } else {
-            plan.advise(format!(
-                "This version cannot drop a replica: delete {}.",
-                case.replica_path(replica)
-            ));
-        }
-    };
-    plan.confirm(format!("Decide whether {name} is gone for good. Remove it only if so."), remove)
-        .destructive(lost.map_or(risk.clone(), |lost| format!("{lost} {risk}")));
 }
 
 fn table_missing(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
@@ -92,7 +102,8 @@ fn table_missing(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
                     replica,
                     "Attach it, unless it was detached on purpose.",
                     format!("ATTACH TABLE {table}"),
-                );
+                )
+                .done_if(format!("SELECT count() FROM system.replicas WHERE {}", of_table(replica)));
                 plan.wait_writable(replica);
                 plan.sync(replica);
             });
@@ -115,48 +126,22 @@ fn came_back_empty(case: &Case<'_>, plan: &mut Plan, replica: &Replica<'_>) {
         plan.advise(format!("Repair the other replicas first: {name} has none to copy from."));
         return;
     };
-    plan.say(format!(
-        "A data volume that is not mounted looks the same. Mounting it spares {name} a full copy."
-    ));
-    let lost = stakes::only_on(case, replica);
-    let Some(create) = create_statement(case, replica, peer) else {
-        plan.advise(format!(
-            "If its data is gone: on {}, run {}. Then create the table on {} as it is there, with the path {} and the \
-             replica name {name}. Create its materialized views too, before it takes writes. An .inner table is made by \
-             creating its view.",
-            node(peer),
-            drop_replica_sql(replica, peer),
-            node(replica),
-            case.table.path
-        ))
-        .destructive(lost.unwrap_or_else(|| format!("{name} fetches every part anew.")));
-        return;
-    };
-    plan.source_replica = Some(peer.name.to_owned());
-    let gives_up_rows = lost.is_some();
-    plan.confirm_any_loss(lost, &format!("Decide whether the data of {name} is gone for good."), |plan| {
-        if !gives_up_rows {
-            case.good_replicas().into_iter().for_each(|peer| plan.require_nothing_to_fetch(peer));
+    if server::is_rebuilt(case, replica) {
+        plan.source_replica = Some(peer.name.to_owned());
+        if case.is_part_of_incident {
+            plan.say("The steps that rebuild its server are in that server's entry.");
         }
-        plan.drop_replica(replica, peer);
-        let database = identifier(peer.local_name.0);
-        plan.run(replica, "Create the database.", format!("CREATE DATABASE IF NOT EXISTS {database}"));
-        plan.run(replica, format!("Create the table as it is on {}.", peer.name), create.to_owned());
-        plan.wait_writable(replica);
-        plan.sync(replica);
-    });
-}
-
-/// The peer's definition, if the empty server's macros make this very replica of it.
-fn create_statement<'a>(case: &Case<'a>, replica: &Replica<'_>, peer: &Replica<'_>) -> Option<&'a str> {
-    let (definition, server) = (case.plain_definition(peer)?, replica.server?);
-    let arguments = engine::arguments(&definition.engine_full);
-    let expanded =
-        |index: usize| engine::expand_macros(arguments.get(index)?, |name| server.macro_value(name));
-    let is_same = lock_path::normalized(&expanded(0)?) == case.table.path && expanded(1)? == replica.name;
-    // Without its views, the table would take inserts that never reach theirs.
-    let has_views = definition.feeds_views || replica.local_name.1.starts_with(".inner");
-    let is_proven =
-        is_same && peer.local_name == replica.local_name && !case.may_be_zero_copy() && !has_views;
-    is_proven.then_some(definition.create_table_query.as_str())
+        return;
+    }
+    plan.advise(format!(
+        "The servers' definitions could not be read: see `replwatch doctor`. If the data of {name} is gone, and not on \
+         a volume that is only unmounted: on {}, run {}. Then create the table on {} as it is there, with the path {} \
+         and the replica name {name}. Create its materialized views too, before it takes writes. An .inner table is \
+         made by creating its view.",
+        node(peer),
+        drop_replica_sql(replica, peer),
+        node(replica),
+        case.table.path
+    ))
+    .destructive(stakes::only_on(case, replica).unwrap_or_else(|| format!("{name} fetches every part anew.")));
 }

@@ -75,7 +75,7 @@ impl Collector for Discovery {
         }
         found.servers.extend(still_registered(poll, &snapshot, &found.servers));
         let mut seen = BTreeSet::new();
-        found.servers.retain(|address| seen.insert(address.name.clone()));
+        found.servers.retain(|address| !poll.watch.is_left_out(address) && seen.insert(address.name.clone()));
         if found.servers.len() > limits::SERVERS {
             return Err(Failure::limit("discovered servers", limits::SERVERS));
         }

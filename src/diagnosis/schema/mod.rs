@@ -2,9 +2,11 @@
 
 mod differences;
 mod drift;
+mod lacks;
 mod members;
 mod overlap;
 
+pub use self::lacks::{lacks, peers_of};
 use self::members::Members;
 use super::condition::Kind;
 use super::examiner::Examiner;
