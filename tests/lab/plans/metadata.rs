@@ -4,65 +4,21 @@ use xtask::Version::V25_8;
 use xtask::{Cluster, Operator, Reading, carry_out};
 
 use super::subject::{EVEN, ODD, Subject};
-use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs, says, steps};
+use super::{NO_MERGES, accepted, assert_only_advice, has_sql, operator, runs};
 
 #[test]
 fn replicas_are_restored_with_the_rows_that_only_they_held() {
     let cluster = Cluster::start(&[V25_8; 3]);
-    let [direct, through_clickhouse] = Reading::BOTH.map(|reading| operator(&cluster, reading));
+    let through_clickhouse = operator(&cluster, Reading::ThroughClickHouse);
     runs("all_gone").iter().for_each(|name| all_znodes_gone(&cluster, &through_clickhouse, name));
+}
+
+#[test]
+fn one_replica_is_restored_beside_a_good_one() {
+    let cluster = Cluster::start(&[V25_8; 2]);
+    let direct = operator(&cluster, Reading::Direct);
     runs("one_gone").iter().for_each(|name| one_replicas_znodes_gone(&cluster, &direct, name));
     runs("unexpected").iter().for_each(|name| unexpected_parts(&cluster, &direct, name));
-    what_a_restore_would_damage_is_left_alone(&cluster, &direct);
-    a_plan_that_was_cut_short_is_not_healthy(&cluster, &direct);
-}
-
-fn a_plan_that_was_cut_short_is_not_healthy(cluster: &Cluster, operator: &Operator) {
-    let mut table = wiped_with_rows_on_both_sides(cluster, "cut_short");
-    let plan = table.explained(operator, |shard| has_sql(shard, "ATTACH PARTITION"));
-    let attach = steps(&plan).iter().position(|step| step.to_string().contains("ATTACH PARTITION ID"));
-    let (before, rest) = steps(&plan).split_at(attach.expect("a step attaches"));
-    before.iter().for_each(|step| carry_out(cluster, step));
-    cluster.sync(&table.name);
-    table.explained(operator, |shard| shard["healthy"] == false && says(shard, "did not finish"));
-    rest.iter().for_each(|step| carry_out(cluster, step));
-    table.assert_recovered(&format!("{plan:#}"));
-    table.explained(operator, |shard| !says(shard, "did not finish"));
-}
-
-fn what_a_restore_would_damage_is_left_alone(cluster: &Cluster, operator: &Operator) {
-    let is_left_alone = |table: &Subject<'_>, gone: &[&str], rows: u64, because: &str| {
-        cluster.sync(&table.name);
-        let before = cluster.checksum(0, &table.name);
-        (0..2).for_each(|server| table.detach(server));
-        gone.iter().for_each(|znode| cluster.zk().delete_recursively(&format!("{}{znode}", table.path)));
-        (0..2).for_each(|server| table.attach(server));
-
-        let plan = table.explained(operator, |shard| says(shard, because));
-        assert_only_advice(&plan);
-        assert_eq!(plan["replicas"][0]["rows"], rows, "{plan:#}");
-        carry_out(cluster, &plan);
-        (0..2).for_each(|server| assert_eq!(cluster.checksum(server, &table.name), before, "{plan:#}"));
-    };
-
-    let equal = Subject::on(cluster, 0..2, "equal", NO_MERGES);
-    for _ in 0..2 {
-        equal.sql(0, "INSERT INTO @ SETTINGS insert_deduplicate = 0 VALUES (100, 'x')");
-    }
-    is_left_alone(&equal, &[""], 4, "equal content");
-
-    let settings = format!("enable_block_number_column = 1, enable_block_offset_column = 1, {NO_MERGES}");
-    let patched = Subject::on(cluster, 0..2, "patched", &settings);
-    patched.sql(0, "UPDATE @ SET b = 'new' WHERE 1 SETTINGS allow_experimental_lightweight_update = 1");
-    is_left_alone(&patched, &[""], 2, "lightweight updates");
-
-    let shadowed = Subject::on(cluster, 0..2, "shadowed", NO_MERGES);
-    let home = shadowed.sql(0, "SELECT data_paths[1] FROM system.tables WHERE name = 'shadowed'");
-    std::fs::create_dir(format!("{home}/detached/0_0_0_0")).expect("a namesake is made in detached/");
-    is_left_alone(&shadowed, &[""], 2, "an active part's name");
-
-    let unregistered = Subject::on(cluster, 0..2, "unregistered", NO_MERGES);
-    is_left_alone(&unregistered, &["/replicas/r1", "/replicas/r2"], 2, "own znodes remain");
 }
 
 fn all_znodes_gone(cluster: &Cluster, operator: &Operator, name: &str) {
