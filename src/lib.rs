@@ -18,6 +18,7 @@ mod model;
 mod monitor;
 mod outputs;
 mod plans;
+mod repair;
 mod rules;
 #[cfg(test)]
 mod scenarios;

@@ -20,6 +20,20 @@ pub fn from_urls(urls: &[String]) -> Result<Config> {
     from_urls_with(urls, &environment)
 }
 
+/// The variable `name`, or the content of the file that `name_FILE` names.
+pub fn secret_from_environment(name: &str) -> Result<Option<Secret>> {
+    let file_variable = format!("{name}_FILE");
+    let text = match (environment(name), environment(&file_variable).filter(|path| !path.is_empty())) {
+        (None, None) => return Ok(None),
+        (Some(text), None) => text.into_string().map_err(|_| anyhow!("{name} is not UTF-8"))?,
+        // The path is not shown: it may be the secret itself, in the wrong variable.
+        (None, Some(path)) => file::read_text(Path::new(&path))
+            .with_context(|| format!("cannot read the file that {file_variable} names"))?,
+        (Some(_), Some(_)) => return Err(anyhow!("set only one of {name} and {file_variable}")),
+    };
+    Ok(Some(Secret::new(text.trim_end_matches(['\r', '\n']))))
+}
+
 pub(super) fn environment(name: &str) -> Option<OsString> {
     std::env::var_os(name)
 }

@@ -18,9 +18,10 @@ mod tls;
 mod types;
 
 pub use endpoint::Endpoint;
-pub use load::{from_urls, load};
+pub use load::{from_urls, load, secret_from_environment};
 pub use pattern::{Pattern, TableFilter, TablePattern};
 pub use rule::{Overrides, RuleSettings, RuleSpec, Severity, Threshold};
+pub use schema::ensemble_from_flag;
 pub use secret::Secret;
 #[cfg(test)]
 pub use tests::from_yaml;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-const ORDER: [&str; 17] = [
+const ORDER: [&str; 18] = [
     "base",
     "config",
     "model",
@@ -19,6 +19,7 @@ const ORDER: [&str; 17] = [
     "web",
     "doctor",
     "daemon",
+    "repair",
     "cli",
     "main",
 ];
@@ -96,6 +97,16 @@ fn each_folder_imports_only_those_before_it() {
         backwards.extend(later.map(|path| format!("{} imports {}", module.join("::"), path.join("::"))));
     }
     assert!(backwards.is_empty(), "{backwards:#?}");
+}
+
+#[test]
+fn only_repair_gets_at_a_connection_that_could_write() {
+    let mut outsiders = modules();
+    outsiders.retain(|module, named| {
+        !["sources", "repair"].contains(&module[0].as_str())
+            && named.iter().flatten().any(|name| name == "plumbing")
+    });
+    assert!(outsiders.is_empty(), "{:?}", outsiders.keys());
 }
 
 #[test]

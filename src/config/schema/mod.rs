@@ -24,6 +24,7 @@ use self::cluster::ClusterKeys;
 use self::scalars::{Interval, ListenAddress, Text};
 use self::shapes::{List, Section};
 pub use self::surroundings::{Surroundings, Variables};
+pub use self::zookeeper::ensemble_from_flag;
 use super::mistake::At;
 use super::{Config, RuleSpec};
 

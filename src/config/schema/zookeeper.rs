@@ -61,24 +61,7 @@ impl ZooKeeperKeys {
     fn ensemble(&self, surroundings: Surroundings) -> Result<Ensemble> {
         let mut root = optional("chroot", self.chroot.as_deref(), chroot)?;
         let mut hosts = Vec::new();
-        each("hosts", &self.hosts, |text| {
-            ensure!(!text.contains("://"), "expected host:port, with no scheme");
-            ensure!(!text.contains('@'), "must not hold credentials: use `digest`");
-            let (members, path) = text.split_at(text.find('/').unwrap_or(text.len()));
-            ensure!(!members.is_empty(), "expected host:port before the chroot");
-            if !path.is_empty() {
-                let path = chroot(path)?;
-                ensure!(root.as_ref().is_none_or(|root| *root == path), "names a second, different chroot");
-                root = Some(path);
-            }
-            for member in split_commas(members) {
-                let address = address(member).context("expected host:port, such as zk1:2181")?;
-                if !hosts.contains(&address) {
-                    hosts.push(address);
-                }
-            }
-            Ok(())
-        })?;
+        each("hosts", &self.hosts, |text| add_hosts(text, &mut hosts, &mut root))?;
         let digest = surroundings.secret("digest", [&self.digest, &self.digest_file, &self.digest_env])?;
         let has_user = digest.as_ref().is_none_or(|digest| digest.expose().contains(':'));
         ensure!(has_user, mistake("digest", "expected user:password"));
@@ -89,6 +72,33 @@ impl ZooKeeperKeys {
         };
         Ok(Ensemble { hosts, chroot: root.filter(|root| !root.is_empty()), digest, tls })
     }
+}
+
+/// A connect string from the command line.
+pub fn ensemble_from_flag(text: &str) -> Result<Ensemble> {
+    let (mut hosts, mut root) = (Vec::new(), None);
+    add_hosts(text, &mut hosts, &mut root)?;
+    ensure!(!hosts.is_empty(), "expected host:port, such as zk1:2181");
+    Ok(Ensemble { hosts, chroot: root, ..Ensemble::default() })
+}
+
+fn add_hosts(text: &str, hosts: &mut Vec<String>, root: &mut Option<String>) -> Result<()> {
+    ensure!(!text.contains("://"), "expected host:port, with no scheme");
+    ensure!(!text.contains('@'), "must not hold credentials: use `digest`");
+    let (members, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+    ensure!(!members.is_empty(), "expected host:port before the chroot");
+    if !path.is_empty() {
+        let path = chroot(path)?;
+        ensure!(root.as_ref().is_none_or(|root| *root == path), "names a second, different chroot");
+        *root = Some(path);
+    }
+    for member in split_commas(members) {
+        let address = address(member).context("expected host:port, such as zk1:2181")?;
+        if !hosts.contains(&address) {
+            hosts.push(address);
+        }
+    }
+    Ok(())
 }
 
 fn address(member: &str) -> Option<String> {

@@ -5,6 +5,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
 
+use clickhouse::error::Error;
 use clickhouse::{Client, Compression};
 use hyper::Uri;
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
@@ -15,8 +16,11 @@ use tokio::net::TcpStream;
 use tower::util::{MapRequest, MapResponse};
 use url::Url;
 
+use super::credentials::Credentials;
+use super::errors;
 use super::tap::Tap;
 use crate::base::failure::{Cause, Failure};
+use crate::base::limits;
 use crate::base::mutex::lock;
 use crate::config::Tls;
 use crate::sources::http;
@@ -32,6 +36,17 @@ pub struct Lanes {
 pub struct Lane {
     pub client: Client,
     pub tap: Tap,
+}
+
+impl Lane {
+    pub fn failure(&self, error: Error, credentials: &Credentials) -> Failure {
+        match error {
+            _ if self.tap.is_over_allowance() => Failure::limit("bytes in one reply", limits::ROW_BYTES),
+            Error::BadResponse(text) => errors::failure(self.tap.status(), &credentials.hide_in(&text)),
+            Error::Network(source) => http::network_failure(&*source),
+            other => Failure::new(Cause::BadReply, credentials.hide_in(&other.to_string())),
+        }
+    }
 }
 
 impl Lanes {

@@ -5,6 +5,7 @@
 mod credentials;
 mod errors;
 mod lanes;
+pub mod plumbing;
 mod profile;
 mod row_decoder;
 mod schema;
@@ -17,7 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use clickhouse::error::Error;
 use clickhouse::query::BytesCursor;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use url::Url;
@@ -26,7 +26,6 @@ use self::credentials::Credentials;
 use self::lanes::{Lane, Lanes};
 use self::row_decoder::RowDecoder;
 pub use self::schema::SYSTEM_TABLES;
-use super::http;
 use crate::base::failure::{Cause, Failure, within};
 use crate::base::limits;
 use crate::base::parse::error_text::code;
@@ -213,21 +212,12 @@ impl ClickHouse {
         if self.reconnects {
             client = client.with_header("Connection", "close");
         }
-        client.query_raw(sql).fetch_bytes(reply.format()).map_err(|error| self.failure(lane, error))
+        let cursor = client.query_raw(sql).fetch_bytes(reply.format());
+        cursor.map_err(|error| lane.failure(error, &self.peer.credentials))
     }
 
     async fn next_chunk(&self, lane: &Lane, cursor: &mut BytesCursor) -> Result<Option<Bytes>, Failure> {
         lane.tap.renew_allowance();
-        cursor.next().await.map_err(|error| self.failure(lane, error))
-    }
-
-    fn failure(&self, lane: &Lane, error: Error) -> Failure {
-        let credentials = &self.peer.credentials;
-        match error {
-            _ if lane.tap.is_over_allowance() => Failure::limit("bytes in one reply", limits::ROW_BYTES),
-            Error::BadResponse(text) => errors::failure(lane.tap.status(), &credentials.hide_in(&text)),
-            Error::Network(source) => http::network_failure(&*source),
-            other => Failure::new(Cause::BadReply, credentials.hide_in(&other.to_string())),
-        }
+        cursor.next().await.map_err(|error| lane.failure(error, &self.peer.credentials))
     }
 }

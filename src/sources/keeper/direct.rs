@@ -7,12 +7,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::stream::{FuturesOrdered, StreamExt};
 use tokio::sync::Mutex;
-use zookeeper_client::{Client, Error, SessionState, TlsOptions};
+use zookeeper_client::{Client, Error, SessionState};
 
+use super::plumbing::{connect, failure, rooted};
 use super::{Meter, Znode};
 use crate::base::failure::{Cause, Failure, within};
 use crate::base::limits;
-use crate::config::{Ensemble, Tls};
+use crate::config::Ensemble;
 
 const IN_FLIGHT: usize = 128;
 
@@ -95,7 +96,7 @@ impl Direct {
             {
                 meter.take(1).await;
                 let mut reply =
-                    Box::pin(futures::future::maybe_done(read(client.clone(), self.rooted(path))));
+                    Box::pin(futures::future::maybe_done(read(client.clone(), rooted(&self.config, path))));
                 // The first poll sends the request, now that the budget allows it.
                 let _ = futures::poll!(&mut reply);
                 waiting.push_back(async move {
@@ -121,14 +122,6 @@ impl Direct {
         }
     }
 
-    fn rooted(&self, path: &str) -> String {
-        match (self.config.chroot.as_deref().map(|root| root.trim_end_matches('/')), path) {
-            (None | Some(""), _) => path.to_owned(),
-            (Some(root), "/") => root.to_owned(),
-            (Some(root), _) => format!("{root}{path}"),
-        }
-    }
-
     async fn client(&self) -> Result<Client, Failure> {
         within(self.timeout, async {
             let mut session = self.session.lock().await;
@@ -138,61 +131,9 @@ impl Direct {
                 return Ok(client.clone());
             }
             *session = None;
-            let client = self.connect().await.map_err(|error| failure(&error))?;
+            let client = connect(&self.config, self.timeout).await.map_err(|error| failure(&error))?;
             Ok(session.insert(client).clone())
         })
         .await
     }
-
-    async fn connect(&self) -> Result<Client, Error> {
-        // Each member gets a part of the time, so that a hung one does not use it all.
-        let members = u32::try_from(self.config.hosts.len()).unwrap_or(1).clamp(1, 3);
-        let mut connector = Client::connector()
-            .with_session_timeout((self.timeout * 3).max(Duration::from_secs(10)))
-            .with_connection_timeout((self.timeout / members).max(Duration::from_secs(1)))
-            .with_fail_eagerly();
-        if let Some(digest) = &self.config.digest {
-            connector = connector.with_auth("digest", digest.expose().as_bytes());
-        }
-        let hosts = self.config.hosts.join(",");
-        match &self.config.tls {
-            Some(tls) => connector.with_tls(tls_options(tls)?).secure_connect(&hosts).await,
-            None => connector.connect(&hosts).await,
-        }
-    }
-}
-
-fn tls_options(tls: &Tls) -> Result<TlsOptions, Error> {
-    let roots = match &tls.ca_pem {
-        Some(pem) => String::from_utf8_lossy(pem).into_owned(),
-        None => system_roots(),
-    };
-    let options = TlsOptions::new().with_pem_ca(&roots)?;
-    match &tls.identity {
-        Some(own) => options.with_pem_identity(&String::from_utf8_lossy(&own.cert_pem), own.key_pem.expose()),
-        None => Ok(options),
-    }
-}
-
-/// The client takes roots only as PEM.
-fn system_roots() -> String {
-    use base64::Engine;
-
-    let pem = |der: &[u8]| {
-        let body = base64::engine::general_purpose::STANDARD.encode(der);
-        format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n")
-    };
-    rustls_native_certs::load_native_certs().certs.iter().map(|certificate| pem(certificate)).collect()
-}
-
-fn failure(error: &Error) -> Failure {
-    let cause = match error {
-        Error::NoAuth | Error::AuthFailed => Cause::AuthFailed,
-        Error::Timeout => Cause::Timeout,
-        Error::Throttled | Error::QuotaExceeded => Cause::Throttled,
-        Error::UnmarshalError { .. } | Error::MarshallingError => Cause::BadReply,
-        Error::BadArguments(_) => Cause::Other,
-        _ => Cause::Unreachable,
-    };
-    Failure::from_error(cause, error).context("ZooKeeper")
 }

@@ -3,6 +3,7 @@
 mod budget;
 mod direct;
 pub mod four_letter;
+pub mod plumbing;
 mod via_clickhouse;
 
 use std::sync::Arc;

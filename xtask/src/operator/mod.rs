@@ -3,6 +3,7 @@
 mod daemon;
 mod metrics;
 mod plan;
+mod repair;
 mod report;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::process::Command;
 pub use daemon::Daemon;
 pub use metrics::{Metrics, Sample};
 pub use plan::carry_out;
+pub use repair::{KillPoint, Repaired};
 pub use report::{Labels, Outcome, Report, has_labels};
 use serde_json::{Value, json};
 use tempfile::TempDir;
