@@ -1,12 +1,16 @@
 //! Rows that ClickHouse itself has moved to `detached/`, and that the table no longer has.
 
+use std::collections::BTreeSet;
+
 use super::condition::Kind;
 use super::examiner::{Context, Examiner, Outcome, RIGHT, fault};
 use super::subject::{Subject, TableId};
 use crate::base::parse::part_name::PartName;
 use crate::base::text::{count, some_of};
 use crate::model::cause::{FaultCause, UnknownReason};
-use crate::model::detached::{SetAside, UncoveredPart, is_fresh_insert, reason_and_part};
+use crate::model::detached::{
+    SetAside, UncoveredPart, is_fresh_insert, is_staged, may_be_fresh_insert, reason_and_part,
+};
 use crate::model::view::{Replica, Table};
 
 /// A plan makes its side table first, and the replica clones within this time.
@@ -52,20 +56,42 @@ fn leftovers<'a>(replica: &Replica<'a>) -> Vec<Leftover<'a>> {
         .collect()
 }
 
+/// Each replica's directories whose rows the table lacks, however old they are.
+pub fn missed_directories<'a>(table: &Table<'a>) -> BTreeSet<(&'a str, &'a str)> {
+    let all: Vec<Vec<Leftover<'a>>> = watched(table).map(leftovers).collect();
+    let mut missed = BTreeSet::new();
+    for (replica, own) in watched(table).zip(&all) {
+        let found = own.iter().filter(|leftover| is_missed(table, leftover, own, &all));
+        missed.extend(found.map(|leftover| (replica.name, leftover.found.directory.as_str())));
+    }
+    missed
+}
+
+fn is_missed(
+    table: &Table<'_>,
+    leftover: &Leftover<'_>,
+    own: &[Leftover<'_>],
+    all: &[Vec<Leftover<'_>>],
+) -> bool {
+    if is_staged(&leftover.part) {
+        true
+    } else if leftover.reason == FaultCause::Clone {
+        let rescues = watched(table).filter_map(|replica| set_aside(replica)??.rescued_unix);
+        let is_later = |rescued: i64| leftover.found.written_unix > rescued.saturating_add(RESCUE_SECONDS);
+        leftover.found.has_survivor && rescues.max().is_none_or(is_later)
+    } else {
+        was_committed(leftover, all) && !may_be_dropped(leftover, own)
+    }
+}
+
 fn rows_detached(context: &Context<'_>, table: &Table<'_>) -> Outcome {
     let readings = || watched(table).filter_map(|replica| set_aside(replica).flatten());
-    let rescued_unix = readings().filter_map(|found| found.rescued_unix).max();
     let all: Vec<Vec<Leftover<'_>>> = watched(table).map(leftovers).collect();
     for (replica, own) in watched(table).zip(&all) {
         let is_missed = |leftover: &&Leftover<'_>| {
-            let written = leftover.found.written_unix;
-            context.view.age_of(written.saturating_mul(1000)) <= context.threshold_duration()
-                && if leftover.reason == FaultCause::Clone {
-                    leftover.found.has_survivor
-                        && rescued_unix.is_none_or(|rescued| written > rescued.saturating_add(RESCUE_SECONDS))
-                } else {
-                    was_committed(leftover, &all) && !may_be_dropped(leftover, own)
-                }
+            let age = context.view.age_of(leftover.found.written_unix.saturating_mul(1000));
+            (age <= context.threshold_duration() || is_staged(&leftover.part))
+                && is_missed(table, leftover, own, &all)
         };
         let missed: Vec<_> = own.iter().filter(is_missed).collect();
         let Some(newest) = missed.first() else { continue };
@@ -92,20 +118,22 @@ fn rows_detached(context: &Context<'_>, table: &Table<'_>) -> Outcome {
     }
 }
 
-fn overlap(a: &PartName, b: &PartName) -> bool {
-    a.partition == b.partition && a.min_block <= b.max_block && b.min_block <= a.max_block
-}
-
 /// A crash leaves an insert that was never acknowledged on one replica. Only committed blocks are fetched or
 /// merged. Attaching the part takes it out of one replica's `detached/`, and so ends this.
 fn was_committed(leftover: &Leftover<'_>, all: &[Vec<Leftover<'_>>]) -> bool {
-    (all.len() > 1 || leftover.part.level > 0)
-        && all.iter().all(|of_replica| of_replica.iter().any(|other| overlap(&other.part, &leftover.part)))
+    (all.len() > 1 || !may_be_fresh_insert(&leftover.part))
+        && all.iter().all(|of_replica| of_replica.iter().any(|other| other.part.overlaps(&leftover.part)))
 }
 
 /// Dropping a partition leaves an empty part over the dropped ones. ZooKeeper never lists it, so the next start
 /// detaches it on every replica. It looks like a merged part.
 fn may_be_dropped(leftover: &Leftover<'_>, own: &[Leftover<'_>]) -> bool {
+    // Where inserts start at level 1, as those beside surviving blocks show, the empty part has a higher one.
+    let starts_at_one = own.iter().all(|other| other.part.level > 0)
+        && own.iter().any(|other| {
+            other.found.has_survivor && other.reason != FaultCause::Clone && may_be_fresh_insert(&other.part)
+        });
+    let is_insert = if starts_at_one { may_be_fresh_insert } else { is_fresh_insert };
     !leftover.found.has_survivor
-        && own.iter().any(|other| !is_fresh_insert(&other.part) && overlap(&other.part, &leftover.part))
+        && own.iter().any(|other| !is_insert(&other.part) && other.part.overlaps(&leftover.part))
 }

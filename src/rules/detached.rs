@@ -13,8 +13,8 @@ rule! {
     /// **Confirm.** `replwatch explain DB.TABLE` names parts, and `system.detached_parts` has them all. A
     /// `clone_` part may also be one that `DROP PART` or a TTL removed while its replica was away.
     ///
-    /// **Fix.** Copy the directories somewhere safe. On one replica, take the prefix off each name and run
-    /// `ALTER TABLE ... ATTACH PART`. If the rows are not wanted, use `ALTER TABLE ... DROP DETACHED PART`.
+    /// **Fix.** `replwatch explain DB.TABLE` gives an `mv` for each directory that is needed. After those,
+    /// `replwatch repair` attaches them. If the rows are not wanted, use `ALTER TABLE ... DROP DETACHED PART`.
     ///
     /// **Do not.** Never attach a part on several replicas, or one that shares blocks with a part that is
     /// active or that you attach: that doubles rows.

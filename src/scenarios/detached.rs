@@ -18,7 +18,10 @@ fn rows_that_every_replica_has_detached() {
         world.r1.set_aside(&["ignored_0_5_9_1"], NOW, true);
         world.r2.set_aside(&["ignored_0_6_6_0"], NOW, true);
     });
+    // Picked by a plan, and not yet attached.
+    alert.holds_because("ignored", |world| world.r1.set_aside(&["0_5_5_0_777000001"], NOW - 90_000, false));
     // What a dropped partition leaves.
+    alert.ignores(on_both(&["ignored_0_0_0_1"], false));
     alert.ignores(on_both(&["ignored_0_0_2_1", "ignored_0_1_1_0"], false));
     // An insert that a crash cut short, or a part that r1 has attached again.
     alert.ignores(|world| world.r2.set_aside(&["ignored_0_5_5_0"], NOW, true));

@@ -168,6 +168,11 @@ impl Znodes {
         })
     }
 
+    /// An ensemble refuses a client that has seen later changes than it has.
+    pub(crate) fn disconnect(&self) {
+        locked(&self.client).take();
+    }
+
     fn connected(&self) -> Result<Client, Error> {
         let mut slot = locked(&self.client);
         if let Some(client) = slot.as_ref().filter(|client| !client.state().is_terminated()) {

@@ -1,5 +1,6 @@
 //! A ZooKeeper ensemble.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::ops::Deref;
@@ -9,7 +10,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use crate::certificates::Certificates;
-use crate::files::{read_file, temp_dir, write_file};
+use crate::files::{OrPanic, read_file, temp_dir, write_file};
 use crate::ports::free_port;
 use crate::process::Process;
 use crate::tools;
@@ -40,7 +41,7 @@ pub struct Ensemble {
     pub zk: Znodes,
     pub members: Vec<Member>,
     pub options: EnsembleOptions,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 /// Dereferences to its [`Process`].
@@ -72,7 +73,7 @@ impl Ensemble {
             Znodes::new(&hosts, None).create(chroot, "");
         }
         let zk = Znodes::new(&format!("{hosts}{chroot}"), options.digest.as_deref());
-        Self { zk, members, options, _dir: dir }
+        Self { zk, members, options, dir }
     }
 
     pub fn hosts(&self) -> Vec<String> {
@@ -92,6 +93,27 @@ impl Ensemble {
     pub fn revive(&self) {
         self.members.iter().filter(|member| !member.is_running()).for_each(|member| member.start());
         self.members.iter().for_each(Member::wait_serving);
+    }
+
+    /// Backs the data up, lets `meanwhile` happen, and restores the backup.
+    pub fn roll_back(&self, meanwhile: impl FnOnce()) {
+        let data = |id: usize, name: &str| self.dir.path().join(id.to_string()).join(name);
+        self.members.iter().for_each(|member| member.freeze());
+        for id in 1..=self.members.len() {
+            fs::create_dir(data(id, "backup")).or_panic("make a backup");
+            for file in fs::read_dir(data(id, "version-2")).or_panic("list ZooKeeper's data").flatten() {
+                fs::copy(file.path(), data(id, "backup").join(file.file_name())).or_panic("make a backup");
+            }
+        }
+        self.members.iter().for_each(|member| member.thaw());
+        meanwhile();
+        self.zk.disconnect();
+        self.kill();
+        for id in 1..=self.members.len() {
+            fs::remove_dir_all(data(id, "version-2")).or_panic("remove ZooKeeper's data");
+            fs::rename(data(id, "backup"), data(id, "version-2")).or_panic("restore a backup");
+        }
+        self.revive();
     }
 
     /// What goes inside ClickHouse's `<zookeeper>`.

@@ -93,7 +93,9 @@ impl Agenda {
                         shard.checks_znodes |= znode_checks < ZNODE_CHECKS_PER_POLL;
                         (entry.was_cut_off, znode_checks) = (false, znode_checks + 1);
                     }
-                    shard.checks_znodes |= has_lead || poll.setup.mode == Mode::Command { deep: true };
+                    shard.checks_znodes |= has_lead
+                        || poll.setup.mode == Mode::Command { deep: true }
+                        || poll.watch.is_asked_about_tables();
                     plan.due.push(shard);
                 }
             }

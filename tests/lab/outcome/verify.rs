@@ -47,10 +47,11 @@ fn a_deleted_queue_entry(cluster: &Cluster, operator: &Operator) {
     assert!(summary.contains("lacks 1000 rows in partition 0") && summary.contains(freeze), "{summary}");
 
     let shard = &operator.explain("d.t")["shards"][0];
-    let first = &shard["steps"][0];
-    let leads_with_freeze = first["sql"].as_str().is_some_and(|sql| sql.starts_with(freeze));
-    assert!(shard["healthy"] == false && leads_with_freeze, "{shard:#}");
-    carry_out(cluster, first);
+    let is_freeze = |step: &&Value| step["sql"].as_str().is_some_and(|sql| sql.contains("FREEZE"));
+    let before_any_entry =
+        shard["steps"].as_array().unwrap().iter().take_while(|step| step["kind"] != "znode");
+    assert!(shard["healthy"] == false, "{shard:#}");
+    before_any_entry.filter(is_freeze).for_each(|step| carry_out(cluster, step));
     cluster.wait_until(0, "SELECT max(is_frozen) FROM system.parts WHERE table = 't' AND rows = 1000");
 
     let table = verify(operator, &["d.t"], 2);

@@ -10,7 +10,7 @@ use crate::base::row::{flag, number};
 use crate::base::text::{literal, literals};
 use crate::collect::watch::Connection;
 use crate::model::cause::FaultCause;
-use crate::model::detached::is_fresh_insert;
+use crate::model::detached::{is_staged, may_be_fresh_insert};
 use crate::model::evidence::{ATTACHED_SUFFIX, RESCUE_DATABASE};
 use crate::model::reading::ByTable;
 
@@ -39,10 +39,10 @@ impl Holdings {
         };
         // A restored ensemble gives out the same numbers again, so a namesake may have other rows.
         let may_be_renumbered = reason != FaultCause::Clone
-            && is_fresh_insert(part)
+            && may_be_fresh_insert(part)
             && (self.active.contains(part) || self.outdated.contains(part));
         // Only its ends are sure to be blocks: numbers have gaps.
-        if has(part.min_block) && has(part.max_block) && !may_be_renumbered {
+        if has(part.min_block) && has(part.max_block) && !may_be_renumbered && !is_staged(part) {
             return Standing::Covered;
         }
         let has_survivor = self.active.iter().any(|held| {

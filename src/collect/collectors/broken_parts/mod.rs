@@ -16,7 +16,7 @@ use crate::collect::collector::{Collector, server_run};
 use crate::collect::watch::{Connection, Poll};
 use crate::model::cause::FaultCause;
 use crate::model::collector::CollectorId;
-use crate::model::detached::{UncoveredPart, reason_and_part};
+use crate::model::detached::{SET_ASIDE_PATTERN, UncoveredPart, reason_and_part};
 use crate::model::reading::ByTable;
 use crate::model::replica::Broken;
 use crate::model::setup::Setup;
@@ -93,7 +93,7 @@ impl Collector for BrokenParts {
             "SELECT database, table, countIf(startsWith(name, 'broken')) AS parts, \
              greatest(now() - maxIf({time}, startsWith(name, 'broken')), 0) AS newest_seconds, \
              arrayMap(entry -> concat(toString(entry.1), ' ', entry.2), arraySlice(arrayReverseSort(\
-             groupArrayIf((toUnixTimestamp({time}), name), match(name, '^(ignored|unexpected|clone)_') \
+             groupArrayIf((toUnixTimestamp({time}), name), match(name, '{SET_ASIDE_PATTERN}') \
              AND {time} > now() - {WEEK_SECONDS})), 1, {NEWEST_PARTS})) AS set_aside \
              FROM system.detached_parts GROUP BY database, table HAVING parts > 0 OR notEmpty(set_aside)"
         );
