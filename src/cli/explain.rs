@@ -29,6 +29,8 @@ pub struct Scope {
     /// Its `host:port`, or its replica's name.
     pub server: Option<String>,
     pub shard: Option<u32>,
+    /// Servers that are not read, by name.
+    pub without: Vec<String>,
 }
 
 pub struct Survey {
@@ -100,6 +102,17 @@ pub async fn survey(config: &Arc<Config>, cluster: Option<&str>, scope: &Scope) 
     Ok(Survey { explanation, addresses: sampled.snapshot.addresses().to_vec(), unknown })
 }
 
+/// The servers that are down and have no replica left, as after a retirement.
+pub async fn retired_servers(
+    config: &Arc<Config>,
+    cluster: Option<&str>,
+    scope: &Scope,
+) -> Result<Vec<String>> {
+    let everything = |watch: &Watch| watch.focus_on_matches(&TablePattern::new("*"));
+    let (_, mut sampled) = look(config, cluster, scope, everything).await?;
+    Ok(crate::plans::server::retired(&sampled.report(), scope.server.is_some()))
+}
+
 async fn of_table(
     config: &Arc<Config>,
     cluster: Option<&str>,
@@ -108,7 +121,7 @@ async fn of_table(
 ) -> Result<(Explanation, Sampled)> {
     let (mut names, mut is_first_look) = (vec![name.clone()], true);
     loop {
-        let (watch, mut sampled) = look(config, cluster, |watch| match names.as_slice() {
+        let (watch, mut sampled) = look(config, cluster, scope, |watch| match names.as_slice() {
             [name] => watch.focus_on(name),
             _ => watch.focus_on_matches(&TablePattern::new("*")),
         })
@@ -152,7 +165,7 @@ async fn of_all(
 ) -> Result<(Explanation, Sampled)> {
     ensure!(scope.shard.is_none(), "--shard goes with one DB.TABLE; narrow a wider plan with --server");
     let focus = pattern.cloned().unwrap_or_else(|| TablePattern::new("*"));
-    let (watch, mut sampled) = look(config, cluster, |watch| watch.focus_on_matches(&focus)).await?;
+    let (watch, mut sampled) = look(config, cluster, scope, |watch| watch.focus_on_matches(&focus)).await?;
     let report = sampled.report();
     let server = find_server(&report, scope)?;
     let reach = Reach::new(&report, pattern, server.as_deref());
@@ -177,11 +190,13 @@ async fn of_all(
 async fn look(
     config: &Arc<Config>,
     cluster: Option<&str>,
+    scope: &Scope,
     focus: impl FnOnce(&Watch),
 ) -> Result<(Watch, Sampled)> {
     let Ok(watches) = <[Watch; 1]>::try_from(watches(config, cluster, false)?) else {
         bail!("name one of the clusters with --cluster: {}", printable(&cluster_names(config)))
     };
+    watches[0].leave_out(&scope.without);
     focus(&watches[0]);
     let sampled = sample(config, &watches, |_| true, None).await.pop().context("nothing was read")?;
     let [watch] = watches;

@@ -85,10 +85,14 @@ pub fn find<'a>(
         if !shard.replicas.iter().any(|replica| wanted(replica.local_name.0, replica.local_name.1)) {
             continue;
         }
+        let case = Case::new(report, shard, evidence.iter().find(|evidence| evidence.is_of(shard)));
+        // The table's own entry says how to do it by hand.
+        if !case.is_modern() {
+            continue;
+        }
         let departed = all.entry(replica.server.map_or(name, Server::name)).or_default();
         (departed.server, departed.replica) = (replica.server, name);
         departed.conditions.push(condition);
-        let case = Case::new(report, shard, evidence.iter().find(|evidence| evidence.is_of(shard)));
         match retirement::is_possible(&case) {
             true => departed.retirement.add(&case, replica),
             false => departed.stranded.push(shard.title()),

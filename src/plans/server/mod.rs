@@ -95,7 +95,7 @@ pub(super) fn is_rebuilt(case: &Case<'_>, replica: &Replica<'_>) -> bool {
 
 /// Whether the server's own entry decides on this inactive replica.
 pub(super) fn is_retired_elsewhere(case: &Case<'_>, cause: Option<FaultCause>) -> bool {
-    case.is_part_of_incident && departed::is_departure(cause)
+    case.is_part_of_incident && case.is_modern() && departed::is_departure(cause)
 }
 
 /// Whether `repair --yes` drops this inactive replica.

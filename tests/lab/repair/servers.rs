@@ -43,7 +43,13 @@ fn assert_views_are_fed(engines: &Engines<'_>, views: &[&str]) {
 }
 
 fn stop_r2(cluster: &Cluster) {
-    cluster.servers[1].stop();
+    let r2 = &cluster.servers[1];
+    // A graceful stop ends the session at once, but the lab's 24.8 does not finish one.
+    if r2.version == V24_8 {
+        r2.kill();
+    } else {
+        r2.stop();
+    }
     cluster.wait_until(0, "SELECT max(active_replicas) = 1 FROM system.replicas");
     wait_for("r2 to leave the database", || {
         !cluster.zk().exists("/clickhouse/databases/r/replicas/s1|r2/active")
@@ -127,7 +133,7 @@ fn an_empty_server_gets_all_that_its_shard_has_and_is_then_retired() {
         cluster.sql(1, "SELECT count() FROM system.tables WHERE name IN ('scratch', 'appender')"),
         "0"
     );
-    cluster.wait_until(1, "SELECT n = 10 FROM d.total");
+    cluster.wait_until(1, "SELECT n = 20 FROM d.total");
     engines.assert_recovered();
     assert_views_are_fed(&engines, &["d.v", "r.v", "d.sums"]);
 
