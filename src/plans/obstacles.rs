@@ -33,6 +33,9 @@ pub fn find(
         "the replicas have merged shared rows with rows of their own"
     } else if choice.may_attach_twice {
         "the source waits to attach a part that only another replica holds, so its rows could come twice"
+    } else if restores && lost_replica_holds_a_leftover(case, choice) {
+        "a lost replica that has yet to clone holds a part that the source lacks, so its rows could come twice or not \
+         at all. Ask again once it takes writes"
     } else {
         return rescue::obstacle(case, choice).filter(|_| restores);
     })
@@ -101,6 +104,15 @@ impl Family {
             }
         }
     }
+}
+
+/// It keeps its part if its source waits for that, and else detaches it under a name that no step attaches.
+fn lost_replica_holds_a_leftover(case: &Case<'_>, choice: &Choice<'_>) -> bool {
+    let lost = case.replicas(|replica| case.is_lost(replica) == Some(true));
+    let mut held = lost.iter().flat_map(|replica| case.parts(replica)).flatten().filter(|part| part.rows > 0);
+    held.any(|part| {
+        choice.leftovers.iter().any(|left| left.fate == Fate::Reattached && left.part.overlaps(part))
+    })
 }
 
 fn source_lacks_a_patch(case: &Case<'_>, choice: &Choice<'_>, followers: &[&Replica<'_>]) -> bool {

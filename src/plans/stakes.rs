@@ -39,6 +39,8 @@ struct Recovery<'a> {
     source: &'a Replica<'a>,
     /// The source's parts, sorted.
     kept: Vec<&'a Part>,
+    /// Those, and the others' parts that come back, sorted.
+    surviving: Vec<&'a Part>,
 }
 
 fn sorted<'a>(parts: impl Iterator<Item = &'a Part>) -> Vec<&'a Part> {
@@ -66,11 +68,15 @@ pub fn recover_from(
     let Some(source) = case.table.replicas.iter().find(|replica| replica.name == choice.source) else {
         return;
     };
-    let recovery =
-        Recovery { case, choice, rejoin, source, kept: sorted(case.parts(source).into_iter().flatten()) };
+    let kept = sorted(case.parts(source).into_iter().flatten());
+    let returning =
+        choice.leftovers.iter().filter(|left| matches!(left.fate, Fate::Fetched | Fate::Reattached));
+    let surviving = sorted(kept.iter().copied().chain(returning.map(|left| left.part)));
+    let recovery = Recovery { case, choice, rejoin, source, kept, surviving };
     let stakes = [
         recovery.left_detached(),
         recovery.numbered_anew().or_else(|| recovery.merged_across_a_gap()),
+        recovery.other_content(),
         recovery.wider_elsewhere(),
         recovery.mutation_undone(),
         recovery.may_have_been_replaced(),
@@ -153,15 +159,43 @@ impl<'a> Recovery<'a> {
     /// A source that was itself restored has new block numbers, which can cover another replica's by chance.
     fn numbered_anew(&self) -> Option<String> {
         let created = self.case.records()?.created_unix.filter(|_| self.rejoin == Rejoin::Restore)?;
-        let contents: HashSet<_> = self.kept.iter().map(|own| (&own.range.partition, &own.content)).collect();
         self.covered().find_map(|(replica, mut parts)| {
-            parts.retain(|part| part.modified_unix < created && !contents.contains(&(&part.range.partition, &part.content)));
+            // A drop in the new log names new numbers too.
+            let dropped = self.choice.leftovers.iter().filter(|left| left.fate == Fate::Dropped);
+            parts.extend(dropped.filter(|left| left.replica == replica).map(|left| left.part));
+            // Each of the source's parts stands for one only: a restore by hand keeps one of several equal parts.
+            let mut unmatched: HashMap<_, usize> = HashMap::new();
+            self.kept.iter().for_each(|own| *unmatched.entry(own.fingerprint()).or_default() += 1);
+            parts.retain(|part| {
+                let twins = unmatched.get_mut(&part.fingerprint()).filter(|twins| **twins > 0);
+                twins.map(|twins| *twins -= 1).is_none() && part.modified_unix < created
+            });
             let names = list(parts.iter().map(|part| part.name.as_str()));
             (!parts.is_empty()).then(|| {
                 format!(
                     "{replica} has {names} from before the table's znodes were made, so block numbers cannot show that \
                      {} has those rows. If it does not, the table gives them up. The parts stay in detached/.",
                     self.source.name
+                )
+            })
+        })
+    }
+
+    /// Block numbers are given out again once ZooKeeper has lost them, so one name may stand for different rows.
+    fn other_content(&self) -> Option<String> {
+        let filled = self.surviving.iter().filter(|own| own.rows > 0);
+        let by_name: HashMap<&str, _> = filled.map(|own| (own.name.as_str(), own.fingerprint())).collect();
+        let differs = |part: &&Part| {
+            part.rows > 0 && by_name.get(part.name.as_str()).is_some_and(|own| *own != part.fingerprint())
+        };
+        self.case.table.replicas.iter().filter(|replica| replica.status == ReplicaStatus::ReadOnly).find_map(|replica| {
+            let parts = sorted(self.case.parts(replica)?.iter().filter(differs));
+            (!parts.is_empty()).then(|| {
+                format!(
+                    "{} has other rows in {} than the table will have under the same name, and the table may give them \
+                     up. They stay in the frozen copy.",
+                    replica.name,
+                    list(parts.iter().map(|part| part.name.as_str()))
                 )
             })
         })
@@ -185,10 +219,10 @@ impl<'a> Recovery<'a> {
         ))
     }
 
-    /// A replica, and a part of the source's that has fewer rows than that replica's parts within it.
+    /// A replica, and a surviving part that has fewer rows than that replica's parts within it.
     fn with_fewer_rows(&self, counts: impl Fn(&Part, &Part) -> bool) -> Option<(&'a str, &'a Part)> {
         self.covered().find_map(|(replica, parts)| {
-            let short = self.kept.iter().find(|own| {
+            let short = self.surviving.iter().find(|own| {
                 let within = in_partition(&parts, &own.range.partition).iter().filter(|part| {
                     own.spans(part) && part.range.mutation >= own.range.mutation && counts(own, part)
                 });
@@ -215,7 +249,7 @@ impl<'a> Recovery<'a> {
     /// A merge adds no row, and the blocks at its ends were used.
     fn wider_elsewhere(&self) -> Option<String> {
         let expected = sorted(self.choice.expected.iter().copied());
-        let (replica, part) = self.spanning_gaps().into_iter().find(|(_, part)| {
+        let over_a_gap = self.spanning_gaps().into_iter().find(|(_, part)| {
             let pieces = || {
                 in_partition(&expected, &part.range.partition)
                     .iter()
@@ -225,12 +259,24 @@ impl<'a> Recovery<'a> {
             let has_ends = pieces().any(|own| own.range.min_block <= part.range.min_block)
                 && pieces().any(|own| own.range.max_block >= part.range.max_block);
             !has_ends || rows_in(pieces()) < part.rows
-        })?;
+        });
+        let (replica, part) = over_a_gap.or_else(|| self.fuller_than_its_pieces())?;
         Some(format!(
             "{} on {replica} has blocks or rows that {} lacks. Unless a drop or a delete explains that, the table gives \
              them up. The part stays in detached/.",
             part.name, self.source.name
         ))
+    }
+
+    /// One of the pieces was then merged across a gap. No engine's merge adds a row.
+    fn fuller_than_its_pieces(&self) -> Option<(&'a str, &'a Part)> {
+        let is_fuller = |part: &&Part| {
+            let near = in_partition(&self.surviving, &part.range.partition).iter().copied();
+            let pieces: Vec<_> = near.filter(|own| own.overlaps(part)).collect();
+            let went_into_it = |own: &&Part| !own.spans(part) && own.range.mutation <= part.range.mutation;
+            !pieces.is_empty() && pieces.iter().all(went_into_it) && rows_in(pieces) < part.rows
+        };
+        self.covered().find_map(|(replica, parts)| Some((replica, parts.into_iter().find(is_fuller)?)))
     }
 
     /// With the table's znodes, the list of its mutations is gone too.

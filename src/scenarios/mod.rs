@@ -8,6 +8,7 @@ mod detached;
 mod divergence;
 mod ensembles;
 mod incidents;
+mod last_copies;
 mod layout;
 mod loading;
 mod loss;

@@ -38,11 +38,8 @@ pub(super) fn evidence(table: &Table<'_>, held: [&str; 2]) -> Evidence {
         }
         let engine_full = format!("ReplicatedMergeTree('{PATH}', '{{replica}}') ORDER BY a");
         let create_table_query = format!("CREATE TABLE d.t (a UInt64) ENGINE = {engine_full}");
-        let definition = Some(Definition {
-            create_table_query,
-            engine_full,
-            database_engine: "Atomic".to_owned(),
-        });
+        let definition =
+            Some(Definition { create_table_query, engine_full, database_engine: "Atomic".to_owned() });
         let (patches, parts) = parts(held).into_iter().partition(Part::is_patch);
         let local = match replica.status {
             ReplicaStatus::Unknown => continue,

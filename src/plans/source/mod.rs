@@ -251,7 +251,9 @@ impl<'a> Comparison<'a> {
             // An earlier version of the same blocks sorts before it, and does no harm.
             source.fetches_covering(part).any(|other| other.min_block < part.min_block || other > part)
         });
-        let staying = filled(source.holder.parts).filter(|part| !self.dropped.touches(&part.range));
+        // A later merge may span the numbers of a dropped part.
+        let staying = filled(source.holder.parts)
+            .filter(|part| !self.is_dropped(&part.range.partition, &[span(&part.range)]));
         let (source, expected) = (source.holder.name, staying.chain(returning).collect());
         (
             Choice { source, leftovers, revived, may_attach_twice, awaits_a_wider_part, expected },
