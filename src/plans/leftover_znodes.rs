@@ -22,7 +22,7 @@ pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     let advice = match found.map(|found| found.cause()) {
         None => return,
         Some(Some(FaultCause::BlockNumbers)) => match unused(case) {
-            Ok(unused) => return forget(case, plan, &unused),
+            Ok(unused) => return decide(case, plan, &unused),
             Err(obstacle) => {
                 plan.say(format!("No partition can be forgotten safely, because {obstacle}."));
                 "The directory has a znode for each partition that ever had a row. A coarser partition key keeps it small."
@@ -78,15 +78,22 @@ fn may_reach_other_shards(case: &Case<'_>, replica: &Replica<'_>) -> bool {
     settings.is_none_or(|settings| settings.definitions.is_replicated(database)) && shards.len() != 1
 }
 
+/// No check can keep an insert from starting between itself and the statement.
+fn decide(case: &Case<'_>, plan: &mut Plan, unused: &[&str]) {
+    let partitions = count(unused.len(), "partition");
+    plan.say(format!("No replica has a part, a queue entry or a mutation in {partitions}."));
+    let decision = format!("Decide whether nothing inserts into the {partitions} with no rows meanwhile.");
+    plan.confirm(decision, |plan| forget(case, plan, unused)).risk(
+        "An insert into a forgotten partition fails until its replica is restarted, as the last steps do. One that \
+         is under way may get a block number that is later given out again, which can lose rows.",
+    );
+}
+
 fn forget(case: &Case<'_>, plan: &mut Plan, unused: &[&str]) {
     let replicas = &case.table.replicas;
     let Some(first) = replicas.first() else { return };
     let directory = format!("{}/block_numbers", case.table.path);
     let children = znode_query::children(case.view, case.table.ensemble, &directory);
-    plan.say(format!(
-        "No replica has a part, a queue entry or a mutation in {}.",
-        count(unused.len(), "partition")
-    ));
     for batch in unused[..unused.len().min(PER_PLAN)].chunks(PER_STATEMENT) {
         let (Some(from), Some(to)) = (batch.first(), batch.last()) else { continue };
         replicas.iter().for_each(|replica| require_unused(plan, replica, batch));

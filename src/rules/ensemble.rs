@@ -65,7 +65,7 @@ rule! {
     /// **Confirm.** Run `SELECT name, numChildren FROM system.zookeeper WHERE path = 'ZOOKEEPER_PATH'`.
     ///
     /// **Fix.** `block_numbers` has a child for every partition that ever existed:
-    /// `replwatch repair DB.TABLE` forgets those that nothing uses. Partition more coarsely too. A leader
+    /// `replwatch repair DB.TABLE` offers to forget the unused ones. Partition more coarsely too. A leader
     /// trims the others, so check that the table has one. `mutations` and `log` also wait for every replica:
     /// bring back or drop one that is away, and check `finished_mutations_to_keep`, for which 0 means all.
     ///

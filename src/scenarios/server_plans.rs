@@ -1,12 +1,16 @@
 //! Plans for a whole server, on paper. `tests/lab/repair/servers.rs` carries them out.
 
+use std::time::Duration;
+
 use super::plans::script;
 use super::schema::never_create_on_r2;
 use super::{POLLS, lose_r2};
 use crate::fixture::{Fixture, PATH, World};
 use crate::model::catalog::{Catalog, Catalogs, Database, Enrolment, Object, ShardRecord};
+use crate::model::ddl::Tasks;
 use crate::model::definitions::Name;
 use crate::model::evidence::Part;
+use crate::model::server::Discovered;
 use crate::plans::explanation::ShardExplanation;
 use crate::plans::server;
 use crate::plans::step::{Action, Step};
@@ -146,6 +150,29 @@ fn a_table_that_would_not_be_right_is_not_touched() {
 }
 
 #[test]
+fn a_view_is_not_put_beside_the_one_that_replaces_it() {
+    let entry = rebuilt(|catalogs| {
+        let successor = Object { uuid: Some("new".to_owned()), ..on_r1(catalogs, "v").clone() };
+        catalogs.servers.get_mut("ch2:8123").unwrap().objects.insert(name("v2"), successor);
+    });
+    assert!(!script(&entry.steps).contains("ATTACH MAT"), "{:#?}", entry.steps);
+    assert!(entry.steps.iter().any(|step| step.description.contains("d.v2 writes to the same table")));
+}
+
+#[test]
+fn a_table_that_a_running_statement_may_be_dropping_comes_back_only_by_its_id() {
+    let mut catalogs = catalogs();
+    record(&mut catalogs).registered.remove("r2");
+    let other = Object { uuid: None, ..on_r1(&mut catalogs, "t").clone() };
+    catalogs.servers.get_mut("ch2:8123").unwrap().objects.insert(name("other"), other);
+    let migrating = |world: &mut World| {
+        never_create_on_r2(world);
+        world.ddl = Tasks { unfinished: 1, age_seconds: 5, ..Tasks::default() };
+    };
+    assert!(needs_id(&entries(migrating, &catalogs, None)[0].steps));
+}
+
+#[test]
 fn the_only_copy_is_given_up_only_by_its_id() {
     let entry = rebuilt(|catalogs| record(catalogs).held.get_mut("r1").unwrap().clear());
     let script = script(&entry.steps);
@@ -157,4 +184,20 @@ fn a_configured_server_is_retired_without_its_id_only_if_it_is_named() {
     let needs_id = |named| needs_id(&entries(lose_r2, &Catalogs::default(), named)[0].steps);
     assert_eq!([None, Some("r2"), Some("ch2:8123")].map(needs_id), [true, false, false]);
     assert!(entries(lose_r2, &Catalogs::default(), Some("r1")).is_empty());
+}
+
+#[test]
+fn a_server_that_only_discovery_lists_may_be_restarting_too() {
+    let mut fixture = Fixture::healthy().after(POLLS, lose_r2);
+    let found = Discovered { servers: fixture.snapshot.configured.clone(), not_allowed: [].into() };
+    let reading = fixture.snapshot.discovery.0.entry(String::new()).or_default();
+    reading.record(fixture.now, Duration::ZERO, Ok(found), None);
+    fixture.snapshot.configured.truncate(1);
+    let report = fixture.report();
+    let evidence = [super::plans::evidence(&report.view.tables[0], ["0_0_0_0"; 2])];
+    let needs_id = |named| {
+        needs_id(&server::explain(&report, &Catalogs::default(), &evidence, &|_, _| true, named)[0].steps)
+    };
+    assert_eq!([None, Some("r2")].map(needs_id), [true, false]);
+    assert_eq!(server::retired(&report, false), Vec::<String>::new());
 }

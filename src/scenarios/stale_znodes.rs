@@ -10,7 +10,7 @@ use crate::model::fault_evidence::{FaultEvidence, StoredEntry};
 use crate::model::writes::PendingQuorum;
 use crate::plans::explain;
 use crate::plans::explanation::ShardExplanation;
-use crate::plans::step::{Action, Step};
+use crate::plans::step::{Action, Step, flattened};
 
 /// Each replica's parts, and its columns.
 fn planned(
@@ -68,7 +68,7 @@ fn deleted(plan: &ShardExplanation) -> Vec<&str> {
 
 fn statements<'a>(plan: &'a ShardExplanation, words: &str) -> Vec<&'a Step> {
     let has_words = |step: &&Step| matches!(&step.action, Action::Sql { sql, .. } if sql.contains(words));
-    plan.steps.iter().filter(has_words).collect()
+    flattened(&plan.steps).into_iter().filter(has_words).collect()
 }
 
 #[test]
@@ -146,6 +146,7 @@ fn partitions_are_forgotten_in_batches_and_only_while_every_replica_is_there() {
     let plan = planned(grown, [("", ""); 2], unused(2_500));
     let batches = statements(&plan, "FORGET PARTITION");
     assert_eq!(batches.len(), 3);
+    assert!(matches!(plan.steps[..], [Step { action: Action::Confirm { needs_id: true, .. }, .. }]));
     assert!(batches.iter().all(|step| matches!(step.action, Action::Sql { done_if: Some(_), .. })));
     assert_in_the_way(&planned(grown, [("", ""); 2], unused(0)), "A finished mutation would be applied");
     let one_is_read_only = |world: &mut World| {

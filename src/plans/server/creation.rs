@@ -133,7 +133,18 @@ fn rule_out_doubling(
     };
     let keeps_rows_here = |target: &Object| target.keeps_own_rows() && target.feeds.is_empty();
     let target = object.writes_to.as_ref().and_then(|target| template.object(target));
-    if source.into_iter().chain([object]).any(|stream| stream.is_stream() && !shares_the_work(stream)) {
+    let is_stand_in = |(other, own): &(&Name, &Object)| {
+        object.is_materialized_view()
+            && own.is_materialized_view()
+            && own.writes_to.is_some()
+            && own.writes_to == object.writes_to
+            && template.object(other).is_none()
+    };
+    if let Some((other, _)) = vacancy.own.objects.iter().find(is_stand_in) {
+        let other = table_name(&other.0, &other.1);
+        Err(format!("{other} writes to the same table here and on no peer, so rows could arrive twice"))
+    } else if source.into_iter().chain([object]).any(|stream| stream.is_stream() && !shares_the_work(stream))
+    {
         Err("its stream is not known to share messages out between servers, so rows could arrive twice"
             .to_owned())
     } else if definition::refresh_clause(statement).is_some() && !target.is_some_and(keeps_rows_here) {

@@ -10,6 +10,7 @@ use crate::diagnosis::subject::Subject;
 use crate::model::catalog::{Catalogs, DatabaseReplicaName};
 use crate::model::cause::FaultCause;
 use crate::model::evidence::Evidence;
+use crate::model::reading::Reading;
 use crate::model::view::{Server, View};
 use crate::plans::case::Case;
 
@@ -22,6 +23,8 @@ pub struct Departed<'a> {
     pub conditions: Vec<&'a Condition<'a>>,
     /// The tables and databases that no good replica can drop it from.
     pub stranded: Vec<String>,
+    /// No server of its shard was read, so nothing tells what its tables hold.
+    pub is_of_unseen_shard: bool,
 }
 
 /// No server that answers has the replica.
@@ -38,13 +41,14 @@ pub fn candidates<'a>(view: &View<'a>, known: Option<Server<'a>>) -> Vec<Server<
     )
 }
 
-/// Somebody still expects the server, or it runs and cannot be read.
+/// The configuration or discovery still lists the server, or discovery cannot tell.
 pub fn may_return(view: &View<'_>, known: Option<Server<'_>>) -> bool {
-    let is_expected = |server: &Server<'_>| {
-        server.answers() != Some(false)
-            || view.snapshot.configured.iter().any(|configured| configured.url == server.address.url)
-    };
-    candidates(view, known).iter().any(is_expected)
+    let discovery = &view.setup.cluster.clickhouse.discovery;
+    let found = view.snapshot.discovery.only().and_then(Reading::current);
+    let misses_members =
+        discovery.cluster.is_some() && found.is_none_or(|found| !found.not_allowed.is_empty());
+    // A pod loses its DNS record while it restarts.
+    !candidates(view, known).is_empty() || misses_members || discovery.dns
 }
 
 /// The servers that are down while no replica is inactive and every shard is seen. One among the configured `urls`
@@ -59,7 +63,7 @@ pub fn retired(report: &ClusterReport<'_>, is_named: bool) -> Vec<String> {
     }
     let down = view.servers.iter().copied().filter(|server| server.answers() == Some(false));
     let (configured, mut retired): (Vec<_>, Vec<_>) =
-        down.partition(|&server| may_return(view, Some(server)));
+        down.partition(|server| view.snapshot.configured.iter().any(|seed| seed.url == server.address.url));
     if is_named && configured.len() == 1 {
         retired.extend(configured);
     }
@@ -108,6 +112,9 @@ pub fn find<'a>(
         let departed = all.entry(server.map_or(short_name, Server::name)).or_default();
         (departed.server, departed.replica) = (server, short_name);
         departed.conditions.push(condition);
+        let mut seen =
+            catalogs.servers.values().filter_map(|catalog| catalog.databases.get(database)?.replica.as_ref());
+        departed.is_of_unseen_shard |= !seen.any(|other| other.shard == replica.shard);
         departed.retirement.databases.push((database, replica, peer));
     }
     all

@@ -52,8 +52,10 @@ pub fn explain<'a>(
         let may_be_named = candidates.iter().any(|server| Some(server.name()) == named_server);
         let is_named = [Some(name), Some(departed.replica)].contains(&named_server)
             || (may_be_named && candidates.len() == 1 && nameless == 1);
+        // Shards may use the same replica names, so one name may stand for several servers that are down.
+        let is_one_server = departed.server.is_some() || candidates.len() <= nameless;
         if named_server.is_none() || is_named || may_be_named {
-            entries.push(of_departed(report, name, departed, is_named));
+            entries.push(of_departed(report, name, departed, is_named && is_one_server));
         }
     }
     entries
@@ -149,7 +151,8 @@ fn of_departed(
         "If {name} still exists, start it, and go no further: it catches up by itself. Otherwise keep a copy of its \
          data directory, if any is left, and take it out of remote_servers and of replwatch's configuration."
     ));
-    let may_return = !is_named && departed::may_return(&report.view, departed.server);
+    let may_return =
+        !is_named && (departed.is_of_unseen_shard || departed::may_return(&report.view, departed.server));
     departed.retirement.decide(&mut plan, name, may_return);
     if !departed.stranded.is_empty() {
         plan.advise(format!(

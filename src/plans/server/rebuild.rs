@@ -9,6 +9,7 @@ use super::vacancy::Vacancy;
 use super::{removal, schema_proof};
 use crate::base::text::{count, identifier, literal, table_name};
 use crate::model::catalog::Catalogs;
+use crate::model::reading::Reading;
 use crate::model::view::View;
 use crate::plans::builder::{Node, Plan, list};
 use crate::plans::proof::{self, Place};
@@ -47,9 +48,14 @@ pub fn plan<'a>(view: &View<'a>, catalogs: &'a Catalogs, vacancy: &Vacancy<'a>, 
         rebuild.add_all(plan, &possible);
     } else {
         let decision = format!("Decide whether {server} is meant to have {}.", titles(&possible));
-        plan.confirm(decision, |plan| rebuild.add(plan, &possible))
-            .needs_no_id()
-            .risk("The difference is new. If a migration is under way, let that finish instead.");
+        let decision = plan.confirm(decision, |plan| rebuild.add(plan, &possible));
+        if view.snapshot.ddl.only().and_then(Reading::current).is_some_and(|tasks| tasks.unfinished > 0) {
+            decision.risk("An ON CLUSTER statement is unfinished, and may be creating or dropping them.");
+        } else {
+            decision
+                .needs_no_id()
+                .risk("The difference is new. If a migration is under way, let that finish instead.");
+        }
     }
     for (obstacle, items) in obstacles {
         plan.advise(format!(
@@ -164,6 +170,13 @@ impl<'a> Rebuild<'_, 'a> {
             let sql = format!("CREATE DATABASE IF NOT EXISTS {} ENGINE = Atomic", identifier(database));
             plan.run(&server, format!("Create the database {database}."), sql);
         }
+        let is_stale = |item: &&Item| {
+            let database = self.creations.get(*item).and_then(|creation| creation.database.as_ref());
+            database.is_some_and(|database| database.is_stale)
+        };
+        for (database, _) in items.iter().filter(is_stale) {
+            self.rule_out_detached(plan, database);
+        }
         for table in self.tables(items).filter(|table| table.is_stale) {
             removal::drop_table_replica(plan, &table.replica, &table.peers, !table.only_copies.is_empty());
         }
@@ -189,6 +202,22 @@ impl<'a> Rebuild<'_, 'a> {
                 Place { node: server.node(), name: &name, database: &table.name.0, table: &table.name.1 };
             proof::blocks_are_held(plan, &at, &table.recorded, table.merges_keep_rows);
         }
+    }
+
+    /// No system table shows a detached database, but its name cannot be given to another.
+    fn rule_out_detached(&self, plan: &mut Plan, database: &str) {
+        let (server, quoted, name) = (&self.vacancy.server, identifier(database), literal(database));
+        let description = format!(
+            "Create an empty {database} as a test. If that fails, it is only detached here: run ATTACH DATABASE {quoted}."
+        );
+        plan.run(server, description, format!("CREATE DATABASE IF NOT EXISTS {quoted} ENGINE = Atomic"));
+        let stand_in = format!("FROM system.databases WHERE name = {name} AND engine = 'Atomic'");
+        let is_empty = format!(
+            "SELECT count() = 1 AND (SELECT count() FROM system.tables WHERE database = {name}) = 0 {stand_in}"
+        );
+        plan.require(server, format!("Check that {database} is still that empty database."), is_empty);
+        plan.run(server, format!("Drop the empty {database}."), format!("DROP DATABASE {quoted} SYNC"))
+            .done_if(format!("SELECT count() = 0 {stand_in}"));
     }
 
     fn create(&self, plan: &mut Plan, item: &Item) {

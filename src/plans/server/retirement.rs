@@ -70,7 +70,7 @@ impl<'a> Retirement<'a> {
         let mut risks: Vec<String> = self.tables.iter().filter_map(describe).collect();
         let needs_id = may_return || !risks.is_empty();
         if may_return {
-            risks.push(format!("{name} may be among the configured servers, and only restarting."));
+            risks.push(format!("{name} may only be restarting."));
         }
         risks.push(format!("If {name} ever starts again, it is read-only until it is restored."));
         if self.tables.iter().any(|table| table.may_be_zero_copy) {

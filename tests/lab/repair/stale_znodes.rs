@@ -10,23 +10,32 @@ const QUORUM: &str = "SETTINGS insert_quorum = 2, insert_quorum_parallel = 0, in
 
 #[test]
 fn one_repair_mends_them_all() {
-    mend_them_all(V25_8, &Engine::USUAL, |operator| operator.repairs(&[]));
+    mend_them_all(V25_8, &Engine::USUAL, |operator, arguments| operator.repairs(arguments));
 }
 
 #[test]
 #[ignore = "slow tier"]
 fn an_older_server_is_mended_though_the_repair_is_killed() {
-    mend_them_all(V24_8, &[Engine::Summing], |operator| assert!(operator.repairs_though_killed(&[]) > 10));
+    mend_them_all(V24_8, &[Engine::Summing], |operator, arguments| {
+        assert!(operator.repairs_though_killed(arguments) > 10)
+    });
 }
 
-fn mend_them_all(version: Version, kinds: &[Engine], repair: impl Fn(&Operator)) {
+fn mend_them_all(version: Version, kinds: &[Engine], repair: impl Fn(&Operator, &[&str])) {
     let cluster = Cluster::start(&[version; 2]);
     let mut operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
     operator.rule("ClickHouseTooManyZnodes", json!({"threshold": 1000}));
     let faults = [old_version, stale_quorum, false_entry, unused_partitions];
     let mut all = faults.map(|fault| fault(&cluster, kinds));
     operator.expect("ClickHouseMetadataMismatch", "", &[]);
-    repair(&operator);
+    let plan = operator.json(&["explain", "d.leftover*"]);
+    let decisions = plan["shards"].as_array().expect("entries").iter().flat_map(|entry| {
+        let steps = entry["steps"].as_array().expect("steps").iter();
+        steps.filter(|step| step["needs_id"] == true).filter_map(|step| step["id"].as_str())
+    });
+    let arguments: Vec<_> = decisions.flat_map(|id| ["--accept", id]).collect();
+    assert_eq!(arguments.len(), 2 * kinds.len(), "{plan:#}");
+    repair(&operator, &arguments);
     all.iter_mut().for_each(Engines::assert_recovered);
     let [_, quorum, _, partitions] = &all;
     quorum.sql(0, &format!("INSERT INTO @ {QUORUM} VALUES (100, 1)"));
