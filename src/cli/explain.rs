@@ -31,6 +31,8 @@ pub struct Scope {
     pub shard: Option<u32>,
     /// Servers that are not read, by name.
     pub without: Vec<String>,
+    /// See `Watch::suspects`.
+    pub suspects: Vec<String>,
 }
 
 pub struct Survey {
@@ -170,7 +172,8 @@ async fn of_all(
     let server = find_server(&report, scope)?;
     let reach = Reach::new(&report, pattern, server.as_deref());
     let catalogs = catalog::gather(&watch, &report).await;
-    let evidence = evidence::gather(&watch, &incident::troubled(&reach)).await;
+    let evidence =
+        evidence::gather(&watch, &incident::troubled(&reach, |table| watch.is_suspect(table))).await;
     let explanation = incident::of_all(&reach, &catalogs, &evidence);
     // A mistyped pattern must not pass for a healthy one.
     if let Some(pattern) = pattern.filter(|_| explanation.healthy && explanation.healthy_tables == 0) {
@@ -193,10 +196,11 @@ async fn look(
     scope: &Scope,
     focus: impl FnOnce(&Watch),
 ) -> Result<(Watch, Sampled)> {
-    let Ok(watches) = <[Watch; 1]>::try_from(watches(config, cluster, false)?) else {
+    let Ok(mut watches) = <[Watch; 1]>::try_from(watches(config, cluster, false)?) else {
         bail!("name one of the clusters with --cluster: {}", printable(&cluster_names(config)))
     };
     watches[0].leave_out(&scope.without);
+    watches[0].suspects.clone_from(&scope.suspects);
     focus(&watches[0]);
     let sampled = sample(config, &watches, |_| true, None).await.pop().context("nothing was read")?;
     let [watch] = watches;

@@ -88,9 +88,15 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
             return inspect::check(source.load()?.into(), deep, deadline, output.format).await;
         }
         Command::Explain { pattern, server, cluster, shard, format } => {
-            let scope = explain::Scope { selection: pattern, server, shard, without: Vec::new() };
-            explain::explain(source.load()?.into(), source.config.as_deref(), cluster.as_deref(), &scope, format)
-                .await?;
+            let scope = explain::Scope { selection: pattern, server, shard, ..Default::default() };
+            explain::explain(
+                source.load()?.into(),
+                source.config.as_deref(),
+                cluster.as_deref(),
+                &scope,
+                format,
+            )
+            .await?;
         }
         Command::Repair(arguments) => return repair::repair(source.load()?.into(), arguments).await,
         Command::Verify { pattern, rows, cluster, output } => {

@@ -28,7 +28,7 @@ pub async fn repair(config: Arc<Config>, arguments: RepairArguments) -> Result<u
     let zookeeper =
         zookeeper.as_deref().map(config::ensemble_from_flag).transpose().context("--zookeeper")?;
     let (cluster, scope) =
-        (&watch.setup.cluster, Scope { selection: pattern, server, shard, without: Vec::new() });
+        (&watch.setup.cluster, Scope { selection: pattern, server, shard, ..Scope::default() });
     let identity = Identity { cluster: cluster.name.clone(), scope: in_words(&scope) };
     let journal = journal.map_or_else(|| default_path(cluster, &identity.scope), Ok)?;
     let request =
@@ -68,10 +68,11 @@ struct Surveyor<'a> {
 }
 
 impl Examiner for Surveyor<'_> {
-    async fn diagnose(&self) -> Result<Diagnosis> {
+    async fn diagnose(&self, suspects: Vec<String>) -> Result<Diagnosis> {
+        let scope = Scope { suspects, ..self.scope.clone() };
         let mut has_begun = self.has_begun.swap(true, Relaxed);
         let cluster = Some(self.watch.setup.cluster.name.as_str());
-        let mut found = survey(self.config, cluster, &self.scope).await;
+        let mut found = survey(self.config, cluster, &scope).await;
         // A retired server stays listed until somebody edits a configuration, and cannot be seen meanwhile.
         let has_only_doubts = |found: &Survey| {
             !found.unknown.is_empty() && found.explanation.shards.iter().all(|entry| entry.healthy)
@@ -82,7 +83,7 @@ impl Examiner for Surveyor<'_> {
                 let names = printable(&without.join(", "));
                 say(&format!("Down, with no replica left, and so not counted: {names}."));
                 has_begun = true;
-                found = survey(self.config, cluster, &Scope { without, ..self.scope.clone() }).await;
+                found = survey(self.config, cluster, &Scope { without, ..scope }).await;
             }
         }
         match found {

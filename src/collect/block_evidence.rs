@@ -21,6 +21,7 @@ pub fn is_called_for(poll: Poll<'_>, table: &Table<'_>) -> bool {
     };
     table.replicas.iter().all(|replica| replica.status == ReplicaStatus::Writable)
         && ((poll.watch.has_focus() && table.replicas.len() > 1)
+            || poll.watch.is_suspect(table)
             || comparison.is_some_and(|comparison| !comparison.differences.is_empty())
             || table.replicas.iter().any(has_signs))
 }

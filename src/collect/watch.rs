@@ -15,7 +15,8 @@ use crate::model::reading::Readings;
 use crate::model::server::{Address, ServerInfo};
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
-use crate::model::view::View;
+use crate::model::task_key;
+use crate::model::view::{Table, View};
 use crate::sources::clickhouse::ClickHouse;
 use crate::sources::keeper::{Budget, Direct, Gateway, Meter, Route, ViaClickHouse, Znodes};
 
@@ -26,6 +27,8 @@ pub struct Watch {
     pub progress: ProgressBar,
     /// Otherwise a scan keeps only examples of the locks that cannot alert.
     pub lists_every_lock: bool,
+    /// The task keys of tables that differed a moment ago. A merge across the gap may since have hidden that.
+    pub suspects: Vec<String>,
     /// The one table that a command is about. The costly reads skip the others.
     focus: OnceLock<(String, String)>,
     /// Likewise, for a command that is about several.
@@ -51,6 +54,7 @@ impl Watch {
             snapshot: Sender::new(earlier),
             progress: ProgressBar::hidden(),
             lists_every_lock: false,
+            suspects: Vec::new(),
             focus: OnceLock::new(),
             focus_pattern: OnceLock::new(),
             left_out: OnceLock::new(),
@@ -83,6 +87,10 @@ impl Watch {
 
     pub fn is_left_out(&self, address: &Address) -> bool {
         self.left_out.get().is_some_and(|servers| servers.contains(&address.name))
+    }
+
+    pub fn is_suspect(&self, table: &Table<'_>) -> bool {
+        !self.suspects.is_empty() && self.suspects.contains(&task_key::of_table(table.ensemble, table.path))
     }
 
     pub fn has_focus(&self) -> bool {

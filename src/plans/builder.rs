@@ -107,8 +107,14 @@ impl Plan {
     }
 
     /// Notes how to remove a copy or a leftover. `offer_clean_up` makes one offer of all that were noted.
-    pub fn clean_up_later(&mut self, on: &impl Node, description: impl Into<String>, sql: String) -> &mut Step {
-        let (action, index) = (Action::Sql { node: on.node().to_owned(), sql, done_if: None }, self.removals.len());
+    pub fn clean_up_later(
+        &mut self,
+        on: &impl Node,
+        description: impl Into<String>,
+        sql: String,
+    ) -> &mut Step {
+        let (action, index) =
+            (Action::Sql { node: on.node().to_owned(), sql, done_if: None }, self.removals.len());
         self.removals.push(Step { destructive: true, ..Step::new(description, action) });
         &mut self.removals[index]
     }

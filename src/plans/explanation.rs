@@ -71,6 +71,9 @@ pub struct ShardExplanation {
     pub zookeeper_path: String,
     /// Everything was seen, and nothing is wrong.
     pub healthy: bool,
+    /// It is not healthy only because a replica is a little behind, as one often is beside inserts.
+    #[serde(skip)]
+    pub is_catching_up: bool,
     /// Those of `check` that concern this shard.
     pub findings: Vec<Finding>,
     pub replicas: Vec<ReplicaSummary>,
@@ -98,6 +101,7 @@ impl ShardExplanation {
             ensemble: String::new(),
             zookeeper_path: String::new(),
             healthy: false,
+            is_catching_up: false,
             findings,
             replicas: Vec::new(),
             diagnosis,

@@ -53,12 +53,12 @@ pub fn of_absent_table(report: &ClusterReport<'_>, name: (&str, &str)) -> Option
     (!shards.is_empty()).then_some(Explanation { database, table, healthy: false, shards, ..empty })
 }
 
-/// The tables with trouble of their own, which alone are worth the reads of a plan.
-pub fn troubled<'a>(reach: &Reach<'a>) -> Vec<&'a Table<'a>> {
+/// The tables with trouble of their own, known or suspected, which alone are worth the reads of a plan.
+pub fn troubled<'a>(reach: &Reach<'a>, is_suspect: impl Fn(&Table<'_>) -> bool) -> Vec<&'a Table<'a>> {
     let mut tables = reach.tables();
     tables.retain(|table| {
         let case = Case { is_part_of_incident: true, ..Case::new(reach.report, table, None) };
-        !statements::of_trouble(&case).is_empty()
+        is_suspect(table) || !statements::of_trouble(&case).is_empty()
     });
     tables
 }

@@ -33,6 +33,7 @@ pub fn explain(case: &Case<'_>, names: &Names<'_>) -> ShardExplanation {
         ensemble: table.ensemble.to_owned(),
         zookeeper_path: table.path.to_owned(),
         healthy,
+        is_catching_up: plan.steps.is_empty() && statements::is_only_catching_up(case),
         findings,
         replicas: table.replicas.iter().map(|replica| case.summary(replica)).collect(),
         diagnosis,

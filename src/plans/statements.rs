@@ -30,6 +30,20 @@ pub fn shares_trouble(case: &Case<'_>) -> bool {
     case.conditions.iter().any(|condition| is_shared(condition) && case.report.spoils_health(condition))
 }
 
+/// A replica is behind by less than the alert's threshold, and nothing else is wrong. Its parts may be past comparing
+/// until it has caught up.
+pub fn is_only_catching_up(case: &Case<'_>) -> bool {
+    let is_lag = |condition: &Condition<'_>| {
+        condition.kind == Kind::Lagging && condition.fact().is_some() && !condition.is_fault()
+    };
+    let follows_from_lag =
+        |condition: &Condition<'_>| condition.unknown_because() == Some(UnknownReason::NotCompared);
+    let mut troubles = case.conditions.iter().filter(|condition| case.report.spoils_health(condition));
+    case.conditions.iter().any(|condition| is_lag(condition))
+        && troubles.all(|condition| is_lag(condition) || follows_from_lag(condition))
+        && case.evidence.is_none_or(|evidence| evidence.gaps.is_empty())
+}
+
 /// Why the shard is not healthy: faults, then minor conditions, then what is unknown.
 pub fn of_trouble(case: &Case<'_>) -> Vec<String> {
     let faults = || {

@@ -17,6 +17,9 @@ pub struct Step {
     pub risk: Option<String>,
     /// It can drop or detach data.
     pub destructive: bool,
+    /// If this check fails, a new plan can take over from what the earlier steps have done.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub else_plan_anew: bool,
     #[serde(flatten)]
     pub action: Action,
 }
@@ -69,7 +72,14 @@ pub enum Action {
 impl Step {
     /// It has no id until `give_ids`.
     pub fn new(description: impl Into<String>, action: Action) -> Self {
-        Self { id: String::new(), description: description.into(), risk: None, destructive: false, action }
+        Self {
+            id: String::new(),
+            description: description.into(),
+            risk: None,
+            destructive: false,
+            else_plan_anew: false,
+            action,
+        }
     }
 
     pub(super) fn risk(&mut self, risk: impl Into<String>) -> &mut Self {

@@ -95,7 +95,7 @@ fn replace_steps(
     entry: &mut ShardExplanation,
     in_the_way: &[&Unfinished<'_, '_>],
 ) {
-    (entry.healthy, entry.source_replica) = (false, None);
+    (entry.healthy, entry.is_catching_up, entry.source_replica) = (false, false, None);
     entry.steps.clear();
     for Unfinished { condition, recovery, home } in in_the_way {
         let statement = condition.statement().into_owned();

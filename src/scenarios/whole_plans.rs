@@ -58,7 +58,7 @@ fn every_finding_is_shown_and_a_shared_one_only_once() {
 fn only_a_table_in_trouble_is_read() {
     let read = |fixture: Fixture, pattern: &str| {
         let (report, pattern) = (fixture.report(), TablePattern::new(pattern));
-        troubled(&Reach::new(&report, Some(&pattern), None)).len()
+        troubled(&Reach::new(&report, Some(&pattern), None), |_| false).len()
     };
     let faulty = Fixture::healthy().after(POLLS, lose_r2);
     assert_eq!([read(Fixture::healthy(), "d"), read(faulty.clone(), "e"), read(faulty, "d")], [0, 0, 1]);

@@ -42,7 +42,8 @@ pub use hdfs::Hdfs;
 pub use http::{Fetch, HTTP};
 pub use minio::{Minio, S3Object};
 pub use operator::{
-    Daemon, KillPoint, Labels, Metrics, Operator, Outcome, Reading, Repaired, Report, Sample, carry_out, has_labels,
+    Daemon, KillPoint, Labels, Metrics, Operator, Outcome, Reading, Repaired, Report, Sample, carry_out,
+    has_labels,
 };
 pub use ports::free_port;
 pub use process::{Process, bound_command};

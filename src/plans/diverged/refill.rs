@@ -142,7 +142,8 @@ fn require_no_merge_across(case: &Case<'_>, plan: &mut Plan, holdings: &Holdings
                 replica.name,
                 case.table.explain_command()
             );
-            plan.require(replica, description, format!("SELECT ({harmful}) = 0 AND ({is_untouched})"));
+            plan.require(replica, description, format!("SELECT ({harmful}) = 0 AND ({is_untouched})"))
+                .else_plan_anew = true;
         }
     }
 }

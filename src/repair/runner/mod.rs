@@ -57,12 +57,12 @@ impl<C: Cluster> Runner<'_, C> {
         Some(self.give_up(task, job, halt).await)
     }
 
-    /// A task that has changed nothing but its mark is closed, so that the next run plans it anew.
+    /// A task that has changed nothing but its mark, or that a new plan can take over, is closed, so that the next run plans it anew.
     pub async fn give_up(&self, task: usize, job: &Job, mut halt: Halt) -> Halt {
         (self.say)(&format!("{}: {}", job.title(), halt.reason));
         // If the journal has failed, that is the reason already, or will be the next step's.
         let _ = self.record(Event::Halted { task, reason: halt.reason.clone() });
-        if !self.has_changed_its_subject(task, job)
+        if (halt.calls_for_new_plan || !self.has_changed_its_subject(task, job))
             && let Err(unclosed) = self.close(task, job).await
         {
             halt.reason = format!("{} {}", halt.reason, unclosed.reason);

@@ -86,6 +86,7 @@ impl<C: Cluster> Runner<'_, C> {
 
     async fn check(&self, item: Item<'_>) -> Result<(), Halt> {
         let (node, query, patience) = match &item.step.action {
+            Action::Require { node, query } if item.step.else_plan_anew => (node, query, Duration::ZERO),
             Action::Require { node, query } | Action::Prove { node, query } => (node, query, CHECK_PATIENCE),
             Action::Wait { node, query } => (node, query, Duration::MAX),
             _ => return Ok(()),
@@ -93,7 +94,10 @@ impl<C: Cluster> Runner<'_, C> {
         let is_require = matches!(item.step.action, Action::Require { .. });
         match self.poll(patience, async || self.cluster.holds(node, query).await).await {
             Ok(true) => Ok(()),
-            Ok(false) if is_require => Err(Halt::stop("Things are no longer as the plan found them.")),
+            Ok(false) if is_require => Err(Halt {
+                calls_for_new_plan: item.step.else_plan_anew,
+                ..Halt::stop("Things are no longer as the plan found them.")
+            }),
             Ok(false) => Err(Halt::failure("The proof failed: the result is not what the plan recorded.")),
             Err(halt) => Err(Halt { is_failure: halt.is_failure && !is_require, ..halt }),
         }

@@ -23,7 +23,7 @@ pub struct Executor<'a> {
     pub since: i64,
 }
 
-/// Whether every task reached its end. If not, the report has its status and summary.
+/// Whether every task reached its end, or was left to the next plan. If not, the report has its status and summary.
 pub type Completed = bool;
 
 impl Executor<'_> {
@@ -94,7 +94,7 @@ impl Executor<'_> {
                 halts.get(&task),
             ));
         }
-        if halts.is_empty() {
+        if halts.iter().all(|(task, halt)| halt.calls_for_new_plan && progress.is_closed(*task)) {
             return true;
         }
         report.status =

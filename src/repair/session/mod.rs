@@ -184,7 +184,8 @@ impl<E: Examiner> Session<'_, E> {
     }
 
     async fn propose(&self) -> Result<Proposal> {
-        let diagnosis = self.examiner.diagnose().await?;
+        let outdated = self.report.tasks.iter().filter(|task| task.status == Status::Stopped);
+        let diagnosis = self.examiner.diagnose(outdated.map(|task| task.key.clone()).collect()).await?;
         let stamp = Now::read().unix_millis;
         let wrong = diagnosis.entries.iter().filter(|entry| !entry.healthy);
         let jobs: Vec<Job> = wrong.map(|entry| Job::of(entry, stamp)).collect();
@@ -202,6 +203,7 @@ impl<E: Examiner> Session<'_, E> {
                 let was_repaired = self.report.tasks.iter().any(|task| task.key == entry.key);
                 let awaits_a_person = entry.steps.iter().any(|step| step.if_accepted().is_some());
                 !entry.healthy
+                    && !entry.is_catching_up
                     && !awaits_a_person
                     && (was_repaired || (entry.findings.is_empty() && entry.steps.is_empty()))
             };
@@ -237,6 +239,13 @@ impl<E: Examiner> Session<'_, E> {
         let (status, summary) = match (diagnosis.is_healthy(), report.tasks.is_empty()) {
             (true, true) => (Status::Healthy, "Nothing is wrong, and nothing was changed."),
             (true, false) => (Status::Repaired, "Repaired. A new diagnosis finds nothing wrong."),
+            (_, true) if diagnosis.is_only_catching_up() => (
+                Status::Healthy,
+                "There is nothing to repair. The replicas listed above are catching up by themselves.",
+            ),
+            _ if diagnosis.is_only_catching_up() => {
+                (Status::Repaired, "Repaired. The replicas listed above are catching up with later writes.")
+            }
             _ if decisions => (
                 Status::Stopped,
                 "The rest needs your decision. Read its risk, and to take it, run the command again with --accept ID.",

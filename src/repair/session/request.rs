@@ -30,6 +30,11 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
+    /// A busy cluster always has a replica that is a moment behind, and no repair ends that.
+    pub fn is_only_catching_up(&self) -> bool {
+        self.unknown.is_empty() && self.entries.iter().all(|entry| entry.healthy || entry.is_catching_up)
+    }
+
     pub fn is_healthy(&self) -> bool {
         self.unknown.is_empty() && self.entries.iter().all(|entry| entry.healthy)
     }
@@ -37,7 +42,8 @@ impl Diagnosis {
 
 /// Looks at the cluster as every other command does, with the configuration's read-only user.
 pub trait Examiner {
-    async fn diagnose(&self) -> Result<Diagnosis>;
+    /// `suspects` are the keys of tasks whose fault may be hidden by now, and which need a closer look.
+    async fn diagnose(&self, suspects: Vec<String>) -> Result<Diagnosis>;
 
     /// The watched servers, at far less cost than a diagnosis.
     async fn addresses(&self) -> Result<Vec<Address>>;

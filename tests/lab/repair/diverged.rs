@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 use xtask::Version::{V24_8, V25_8};
-use xtask::{Cluster, Operator, Reading, Repaired, carry_out, wait_for};
+use xtask::{Cluster, Operator, Reading, carry_out, wait_for};
 
 use super::engines::{Engine, Engines, Table};
 
@@ -91,18 +91,6 @@ fn assert_nothing_is_left(cluster: &Cluster, operator: &Operator) {
     }
 }
 
-/// A merge across the gap may be assigned after the plan was made. The plan then stops, and the next one mends that.
-fn repair_beside_merges(operator: &Operator, table: &str) -> Repaired {
-    let table = format!("d.{table}");
-    let first = operator.repair(&[&table]);
-    if first.code != 1 || !first.output.contains("(\"Check that no merge or drop") {
-        return first;
-    } else if first.output.contains("add --abandon") {
-        operator.repair(&[&table, "--abandon"]);
-    }
-    operator.repair(&[&table])
-}
-
 fn decisions(operator: &Operator, table: &str) -> Vec<Value> {
     let mut steps = operator.explain(table)["shards"][0]["steps"].as_array().unwrap().clone();
     steps.retain(|step| step["kind"] == "confirm");
@@ -180,7 +168,7 @@ fn a_gap_is_filled_under_steady_inserts_and_default_merges() {
                 engines.insert(turn % 2, 0, 1);
             }
         });
-        let repaired: Vec<_> = names.iter().map(|name| repair_beside_merges(&operator, name)).collect();
+        let repaired: Vec<_> = names.iter().map(|name| operator.repair(&[&format!("d.{name}")])).collect();
         is_over.store(true, Ordering::Relaxed);
         writer.join().unwrap();
         repaired.iter().for_each(|repaired| assert_eq!(repaired.code, 0, "{}", repaired.output));
