@@ -57,7 +57,7 @@ clusters:
           secret_access_key: CHANGE_ME
           ambient_credentials: false            # true, in place of the two keys: the AWS SDK's credential chain
           # tls: {ca_file: ca.pem}
-          # write_probe_prefix: replwatch-probe/  # turns on the only write that replwatch makes
+          # write_probe_prefix: replwatch-probe/  # turns on the only write that replwatch makes to a store
           # data_scan_interval: 24h             # turns on the periodic check of every object
           orphan_age: 24h       # younger objects are never called orphans
       - name: hdfs
