@@ -1,7 +1,7 @@
 //! `replwatch repair` after ZooKeeper is wiped, beside the loop that an operator would write instead.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use xtask::{Cluster, Operator, Reading, Version, wait_for};
 
@@ -14,16 +14,22 @@ const CHECKSUM: &str = "SELECT count(), sum(cityHash64(_table, a, b)) FROM merge
 
 pub fn run(binary: &Path, results: &mut Results) {
     let bare = seconds_to_recover(restore_each_table);
-    let ours = seconds_to_recover(|wiped| {
-        Operator::new(binary, &wiped.cluster, Reading::Direct).repairs(&[]);
-    });
-    results.compare(
-        &format!("Repair of {TABLES} tables on two replicas, after a wipe"),
-        Unit::Seconds,
-        ours,
-        (bare, "bare loop of `SYSTEM RESTORE REPLICA`"),
-        Target::Times(2.0),
-    );
+    let mut last_step = 0.0;
+    let exit = seconds_to_recover(|wiped| last_step = seconds_to_last_step(binary, wiped));
+    let baseline = (bare, "bare loop of `SYSTEM RESTORE REPLICA`");
+    for (end, seconds) in [("its last step", last_step), ("its exit, after a new diagnosis", exit)] {
+        let work = format!("Repair of {TABLES} tables on two replicas after a wipe, until {end}");
+        results.compare(&work, Unit::Seconds, seconds, baseline, Target::Times(2.0));
+    }
+}
+
+/// Runs the command to its exit. Nothing is written to the journal after the last step.
+fn seconds_to_last_step(binary: &Path, wiped: &Wiped) -> f64 {
+    let (operator, start) = (Operator::new(binary, &wiped.cluster, Reading::Direct), SystemTime::now());
+    operator.repairs(&[]);
+    let [journal] = &operator.journals()[..] else { panic!("the repair has not kept one journal") };
+    let written = journal.metadata().and_then(|file| file.modified()).expect("the journal's time");
+    written.duration_since(start).expect("a steady clock").as_secs_f64()
 }
 
 struct Wiped {
