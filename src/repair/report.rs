@@ -1,5 +1,6 @@
 //! The result of `repair`, as JSON and as text.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
@@ -171,6 +172,15 @@ impl Report {
             remaining: Vec::new(),
             unknown: Vec::new(),
         }
+    }
+
+    /// A task had changed its subject when it gave way to a new plan, and none has finished its work.
+    pub fn has_loose_ends(&self) -> bool {
+        let latest: BTreeMap<_, _> = (self.tasks.iter())
+            .filter(|task| task.changed)
+            .map(|task| (task.key.as_str(), task.status))
+            .collect();
+        latest.values().any(|status| *status != Status::Repaired)
     }
 
     pub fn exit_code(&self) -> u8 {

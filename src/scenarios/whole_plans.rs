@@ -39,6 +39,17 @@ fn what_cannot_be_seen_is_never_healthy() {
 }
 
 #[test]
+fn a_small_lag_alone_is_catching_up() {
+    let entries = |fault: fn(&mut World)| {
+        let plan = whole(&Fixture::healthy().after(POLLS, fault), None);
+        Vec::from_iter(plan.shards.iter().map(|entry| entry.is_catching_up))
+    };
+    assert_eq!(entries(|world| world.r2.state.absolute_delay = 5), [true]);
+    assert_eq!(entries(|world| world.r2.state.absolute_delay = 100_000), [false]);
+    assert!(!entries(lose_r2).contains(&true));
+}
+
+#[test]
 fn every_finding_is_shown_and_a_shared_one_only_once() {
     for fault in [lose_r2, World::lose_quorum] {
         let fixture = Fixture::healthy().after(POLLS, fault);

@@ -57,7 +57,7 @@ impl<C: Cluster> Runner<'_, C> {
         Some(self.give_up(task, job, halt).await)
     }
 
-    /// A task that has changed nothing but its mark, or that a new plan can take over, is closed, so that the next run plans it anew.
+    /// A task that has changed nothing but its mark, or that a new plan can take over, is closed, to be planned anew.
     pub async fn give_up(&self, task: usize, job: &Job, mut halt: Halt) -> Halt {
         (self.say)(&format!("{}: {}", job.title(), halt.reason));
         // If the journal has failed, that is the reason already, or will be the next step's.

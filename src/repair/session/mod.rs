@@ -237,6 +237,10 @@ impl<E: Examiner> Session<'_, E> {
         report.unknown.clone_from(&diagnosis.unknown);
         let decisions = report.remaining.iter().any(|remaining| !remaining.decisions.is_empty());
         let (status, summary) = match (diagnosis.is_healthy(), report.tasks.is_empty()) {
+            _ if report.has_loose_ends() && !decisions => (
+                Status::Stopped,
+                "A task gave way to a new plan, and there is none to carry out. See above what it has left stopped.",
+            ),
             (true, true) => (Status::Healthy, "Nothing is wrong, and nothing was changed."),
             (true, false) => (Status::Repaired, "Repaired. A new diagnosis finds nothing wrong."),
             (_, true) if diagnosis.is_only_catching_up() => (

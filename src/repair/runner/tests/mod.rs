@@ -8,6 +8,7 @@ use crate::plans::task::{Stage, Task};
 use crate::plans::znode_change::{ZnodeChange, ZnodeOp};
 use crate::repair::job::Job;
 use crate::repair::journal::{Event, FixedPlan, Identity, VERSION};
+use crate::repair::report::{Report, TaskReport};
 
 const NODE: &str = "http://ch1:8123";
 
@@ -166,6 +167,22 @@ async fn a_task_that_stops_before_any_change_is_closed_without_its_mark() {
         assert_eq!((halts[&0].is_failure, world.times("a"), world.times("take d.t")), (is_failure, 0, 1));
         assert!(is_closed(&world, 0) && world.marks().is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_gives_way_is_closed_and_is_a_loose_end_until_another_has_finished() {
+    let plan = table(vec![once("a"), Step { else_plan_anew: true, ..require("did never") }, once("b")]);
+    let world = World::seeded(0, None);
+    let halts = world.run(&plan).await.unwrap();
+    assert!(halts[&0].calls_for_new_plan && is_closed(&world, 0) && world.marks().is_empty());
+    assert_eq!((world.times("a"), world.times("b")), (1, 0));
+
+    let mut report = Report::new("journal".as_ref());
+    let task = |halt| TaskReport::of(&plan.jobs[0], &plan.accepted, (&world.progress(), 0), halt);
+    report.tasks.push(task(halts.get(&0)));
+    assert!(report.has_loose_ends());
+    report.tasks.push(task(None));
+    assert!(!report.has_loose_ends());
 }
 
 #[tokio::test(start_paused = true)]

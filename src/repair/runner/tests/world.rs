@@ -47,9 +47,7 @@ impl World {
     /// One process's life, from what the journal holds. `None` if it died.
     pub async fn run(&self, plan: &FixedPlan) -> Option<Halts> {
         self.learn_marks(plan);
-        let mut progress = Progress::default();
-        self.events.borrow().iter().for_each(|event| progress.apply(event));
-        let (progress, interrupt) = (progress.into(), &self.interrupt);
+        let (progress, interrupt) = (self.progress().into(), &self.interrupt);
         let runner = Runner {
             cluster: self,
             plan,
@@ -81,6 +79,12 @@ impl World {
         let effects = self.effects.borrow().clone();
         let taken = effects.iter().filter_map(|effect| effect.strip_prefix("take "));
         taken.filter(|key| self.times(&format!("release {key}")) == 0).map(str::to_owned).collect()
+    }
+
+    pub fn progress(&self) -> Progress {
+        let mut progress = Progress::default();
+        self.events.borrow().iter().for_each(|event| progress.apply(event));
+        progress
     }
 
     fn learn_marks(&self, plan: &FixedPlan) {
