@@ -74,6 +74,17 @@ fn the_clean_up_removes_only_what_the_clone_detaches() {
 }
 
 #[test]
+fn the_clean_up_removes_pieces_that_the_source_has_merged_and_still_lists() {
+    let shard = planned_with(lose_both, ["0_0_1_1", "0_0_0_0 0_1_1_0"], |evidence| {
+        evidence.clones.insert("r2".to_owned(), [].into());
+        let listed = &mut records(evidence).parts;
+        let pieces = listed["r2"].clone();
+        listed.get_mut("r1").unwrap().extend(pieces);
+    });
+    assert_eq!(clean_up(&shard).matches("DROP DETACHED").count(), 2);
+}
+
+#[test]
 fn copies_are_kept_where_no_proof_covers_a_part() {
     let at_stake = planned(lose_both, ["0_1_5_1_6", "0_0_0_0"]);
     assert!(decision(&at_stake).1.contains("FREEZE") && clean_up(&at_stake).is_empty());

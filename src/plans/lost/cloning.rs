@@ -173,9 +173,18 @@ impl<'a> Cloning<'a> {
         let entries = records.log.iter().map(|(_, entry)| entry).chain(records.queues.values().flatten());
         let mut may_stay = fetches(entries);
         let listed = records.parts.get(self.source.name).into_iter().flatten();
-        let kept = case.parts(self.source).into_iter().flatten().chain(listed);
-        may_stay.extend(kept.chain(self.fetched().map(|left| left.part)).map(|part| &part.range));
-        let is_detached = |part: &&Part| part.rows > 0 && !may_stay.contains(&part.range);
+        may_stay.extend(listed.clone().chain(self.fetched().map(|left| left.part)).map(|part| &part.range));
+        let active: HashSet<_> =
+            case.parts(self.source).into_iter().flatten().map(|part| &part.range).collect();
+        // The pieces of a merged part stay listed for minutes, and a clone keeps none of them.
+        let is_replaced = |part: &Part| {
+            listed.clone().any(|merged| merged.range != part.range && merged.range.replaces(&part.range))
+        };
+        let is_detached = |part: &&Part| {
+            part.rows > 0
+                && !active.contains(&part.range)
+                && (!may_stay.contains(&part.range) || is_replaced(part))
+        };
         for part in case.parts(follower).into_iter().flatten().filter(is_detached) {
             let directory = format!("clone_{}", part.name);
             if !older.contains(&directory) {
