@@ -17,7 +17,7 @@ pub struct Job {
     #[serde(flatten)]
     pub task: Task,
     pub database: Option<String>,
-    pub shard: Option<u32>,
+
     pub diagnosis: Vec<String>,
 }
 
@@ -39,19 +39,11 @@ impl Job {
             mark::guard(&task.key, &task.title, home, stamp, &mut task.steps);
             give_ids(&task.key, &mut task.steps);
         }
-        Self {
-            task,
-            database: entry.database.clone(),
-            shard: entry.shard,
-            diagnosis: entry.diagnosis.clone(),
-        }
+        Self { task, database: entry.database.clone(), diagnosis: entry.diagnosis.clone() }
     }
 
     pub fn title(&self) -> String {
-        match self.shard {
-            Some(shard) => format!("{}, shard {shard}", self.task.title),
-            None => self.task.title.clone(),
-        }
+        self.task.title.clone()
     }
 
     pub fn items(&self, accepted: &Accepted) -> Vec<Item<'_>> {

@@ -46,7 +46,7 @@ fn job(key: &str, stage: Stage, mut steps: Vec<Step>) -> Job {
     guard(key, key, NODE, 1, &mut steps);
     give_ids(key, &mut steps);
     let task = Task { key: key.into(), title: key.into(), stage, home: Some(NODE.into()), steps };
-    Job { task, database: Some(key[..1].into()), shard: None, diagnosis: Vec::new() }
+    Job { task, database: Some(key[..1].into()), diagnosis: Vec::new() }
 }
 
 /// As with `--yes`: the clean-ups are accepted, and the decisions are not.
