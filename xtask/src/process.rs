@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, LazyLock, Mutex, mpsc};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -22,6 +23,7 @@ use crate::tools;
 use crate::wait::{try_patiently, wait_for_ok, wait_for_value};
 
 const TAIL_LINES: usize = 25;
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 
 type SpawnRequest = (Arc<Mutex<Command>>, mpsc::Sender<io::Result<Child>>);
 
@@ -140,6 +142,28 @@ impl Process {
             Ok(Some(status)) => status.to_string(),
             Err(error) => format!("not ready in time: {error}"),
         };
+        self.start_once_more(&reason, probe);
+    }
+
+    /// Like `wait_until_ready`, but a server that falls silent before it answers is started once more. ClickHouse
+    /// has hung so after loading 200 tables. One that ends still fails the test.
+    pub(crate) fn wait_restart<T, E: Display>(&self, mut probe: impl FnMut() -> Result<T, E>) {
+        let is_silent = || {
+            let written =
+                fs::metadata(&self.log).and_then(|log| log.modified()).or_panic("read a log's time");
+            written.elapsed().is_ok_and(|silence| silence > LONGEST_SILENCE)
+        };
+        let start = Instant::now();
+        let hangs = self.wait_until_ready(|| match probe() {
+            Err(_) if start.elapsed() > LONGEST_SILENCE && is_silent() => Ok(true),
+            outcome => outcome.map(|_| false),
+        });
+        if hangs {
+            self.start_once_more("it hangs", probe);
+        }
+    }
+
+    fn start_once_more<T, E: Display>(&self, reason: &str, probe: impl FnMut() -> Result<T, E>) {
         self.kill();
         let notice = format!("{} failed to start ({reason}), and is started once more.\n", self.name);
         // The test harness would hide `eprintln!` if the test passes.

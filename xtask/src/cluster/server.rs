@@ -151,7 +151,7 @@ impl Server {
     pub fn restart(&self) {
         self.kill();
         self.start();
-        self.wait_up();
+        self.wait_restart(|| self.ping());
     }
 }
 
