@@ -5,6 +5,7 @@
 
 mod alerts;
 mod base;
+mod bundle;
 mod cli;
 mod cluster_report;
 mod collect;
@@ -14,10 +15,12 @@ mod diagnosis;
 mod doctor;
 #[cfg(test)]
 mod fixture;
+mod gates;
 mod model;
 mod monitor;
 mod outputs;
 mod plans;
+mod record;
 mod repair;
 mod rules;
 #[cfg(test)]

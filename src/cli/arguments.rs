@@ -77,6 +77,8 @@ Examples:
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<SocketAddr>,
     },
+    #[command(flatten)]
+    Checks(super::check::CheckCommand),
     /// Run every collector once, and print the findings
     #[command(
         after_help = "Exits 2 if a finding is critical, else 3 if something could not be seen, else 1 for a warning.
@@ -151,6 +153,12 @@ Examples:
         #[command(flatten)]
         output: Output,
     },
+    #[command(flatten)]
+    Gates(super::gates::GateCommand),
+    #[command(flatten)]
+    History(super::history::HistoryCommand),
+    #[command(flatten)]
+    Bundle(super::bundle::BundleCommand),
     /// List every zero-copy lock that no active part explains, with its verdict
     #[command(after_help = "Exits 3 if something could not be seen, else 1 if a lock is stale.
 

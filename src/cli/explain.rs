@@ -5,18 +5,24 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
 
-use super::arguments::PlanFormat;
+use super::arguments::{PlanFormat, Source};
+use super::bundle;
 use super::inspect::{Sampled, cluster_names, sample, watches};
 use super::table_pattern::Selection;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::{printable, shell_word, table_name};
+use crate::bundle::{Bundle, Capture, Origin, SourceFlag, withhold_altered_plans};
 use crate::cluster_report::ClusterReport;
 use crate::collect::watch::Watch;
 use crate::collect::{catalog, evidence};
 use crate::config::{Config, TablePattern};
+use crate::model::catalog::Catalogs;
 use crate::model::definitions::Name;
+use crate::model::evidence::Evidence;
 use crate::model::server::Address;
+use crate::model::view::Table;
 use crate::outputs::explanation::{script, text};
 use crate::plans::explanation::Explanation;
 use crate::plans::reach::{Reach, belongs_on, unlisted};
@@ -55,24 +61,85 @@ impl fmt::Display for NoSuchServer {
 
 impl std::error::Error for NoSuchServer {}
 
-/// `file` is where `config` came from, if from a file.
+/// What a plan is made from.
+#[derive(Clone, Copy)]
+enum Basis<'a> {
+    /// With the name of the cluster, if one was given.
+    Live(&'a Arc<Config>, Option<&'a str>),
+    Saved(&'a Bundle),
+}
+
+/// Where a plan gets what the snapshot lacks.
+enum Details<'a> {
+    Live(Box<Watch>),
+    Saved(&'a Capture),
+}
+
+impl Details<'_> {
+    /// `is_named` if the shards are those of the one table in focus.
+    async fn gather(
+        &self,
+        report: &ClusterReport<'_>,
+        shards: &[&Table<'_>],
+        is_named: bool,
+    ) -> (Catalogs, Vec<Evidence>) {
+        match self {
+            Self::Live(watch) => {
+                (catalog::gather(watch, report).await, evidence::gather(watch, shards).await)
+            }
+            Self::Saved(capture) => (capture.catalogs.clone(), capture.evidence_of(shards, is_named)),
+        }
+    }
+
+    fn is_suspect(&self, table: &Table<'_>) -> bool {
+        matches!(self, Self::Live(watch) if watch.is_suspect(table))
+    }
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bundle: Option<&'a Origin>,
+    #[serde(flatten)]
+    explanation: &'a Explanation,
+}
+
+/// Reads the bundle at `from`, or else the cluster.
 pub async fn explain(
-    config: Arc<Config>,
-    file: Option<&Path>,
+    source: &Source,
+    from: Option<&Path>,
     cluster: Option<&str>,
     scope: &Scope,
     format: PlanFormat,
 ) -> Result<()> {
-    let Survey { explanation, .. } = survey(&config, cluster, scope).await?;
+    let (explanation, source_flags, origin) = if let Some(path) = from {
+        let saved = bundle::open(path, source, cluster)?;
+        (of_bundle(&saved, scope).await?, saved.source_flags, Some(saved.origin))
+    } else {
+        let config = Arc::new(source.load()?);
+        let explanation = survey(&config, cluster, scope).await?.explanation;
+        (explanation, bundle::source_flags(&config, source.config.as_deref()), None)
+    };
+    let heading =
+        |prefix: &str| origin.iter().map(|origin| format!("{prefix}{origin}\n\n")).collect::<String>();
     super::print(&match format {
-        PlanFormat::Text => text(&explanation, &repair_command(&config, file, cluster, scope)),
-        PlanFormat::Json => serde_json::to_string_pretty(&explanation)? + "\n",
-        PlanFormat::Sql => script(&explanation),
+        PlanFormat::Text => heading("") + &text(&explanation, &repair_command(&source_flags, cluster, scope)),
+        PlanFormat::Json => {
+            serde_json::to_string_pretty(&Answer { bundle: origin.as_ref(), explanation: &explanation })?
+                + "\n"
+        }
+        PlanFormat::Sql => heading("--   ") + &script(&explanation),
     })
 }
 
+pub(super) async fn of_bundle(saved: &Bundle, scope: &Scope) -> Result<Explanation> {
+    let (mut explanation, _) = of_scope(Basis::Saved(saved), scope).await?;
+    withhold_altered_plans(&mut explanation);
+    Ok(explanation)
+}
+
 /// The command that carries out the plan for this scope, ready to paste.
-fn repair_command(config: &Config, file: Option<&Path>, cluster: Option<&str>, scope: &Scope) -> String {
+fn repair_command(source_flags: &[(SourceFlag, String)], cluster: Option<&str>, scope: &Scope) -> String {
     let mut words = vec!["replwatch".to_owned(), "repair".to_owned()];
     words.extend(scope.selection.as_ref().map(|selection| match selection {
         Selection::One((database, table)) => shell_word(&table_name(database, table)),
@@ -84,21 +151,15 @@ fn repair_command(config: &Config, file: Option<&Path>, cluster: Option<&str>, s
     flag("server", scope.server.as_deref());
     flag("shard", scope.shard.map(|number| number.to_string()).as_deref());
     flag("cluster", cluster);
-    flag("config", file.map(Path::to_string_lossy).as_deref());
-    for url in config.clusters.iter().filter(|_| file.is_none()).flat_map(|cluster| &cluster.clickhouse.urls)
-    {
-        flag("clickhouse", Some(&url.as_configured));
+    for (name, value) in source_flags {
+        flag(name.into(), Some(value));
     }
     words.join(" ")
 }
 
 /// Reads the cluster anew. A scope that names nothing is an error.
 pub async fn survey(config: &Arc<Config>, cluster: Option<&str>, scope: &Scope) -> Result<Survey> {
-    let (explanation, sampled) = match &scope.selection {
-        Some(Selection::One(name)) => of_table(config, cluster, name, scope).await?,
-        Some(Selection::Matching(pattern)) => of_all(config, cluster, Some(pattern), scope).await?,
-        None => of_all(config, cluster, None, scope).await?,
-    };
+    let (explanation, sampled) = of_scope(Basis::Live(config, cluster), scope).await?;
     let findings = explanation.findings.iter().map(|finding| finding.summary.clone());
     let unknown = findings.chain(explanation.diagnosis.iter().cloned()).collect();
     Ok(Survey { explanation, addresses: sampled.snapshot.addresses().to_vec(), unknown })
@@ -111,19 +172,22 @@ pub async fn retired_servers(
     scope: &Scope,
 ) -> Result<Vec<String>> {
     let everything = |watch: &Watch| watch.focus_on_matches(&TablePattern::new("*"));
-    let (_, mut sampled) = look(config, cluster, scope, everything).await?;
+    let (_, mut sampled) = look(Basis::Live(config, cluster), scope, everything).await?;
     Ok(crate::plans::server::retired(&sampled.report(), scope.server.is_some()))
 }
 
-async fn of_table(
-    config: &Arc<Config>,
-    cluster: Option<&str>,
-    name: &Name,
-    scope: &Scope,
-) -> Result<(Explanation, Sampled)> {
+async fn of_scope(basis: Basis<'_>, scope: &Scope) -> Result<(Explanation, Sampled)> {
+    match &scope.selection {
+        Some(Selection::One(name)) => of_table(basis, name, scope).await,
+        Some(Selection::Matching(pattern)) => of_all(basis, Some(pattern), scope).await,
+        None => of_all(basis, None, scope).await,
+    }
+}
+
+async fn of_table(basis: Basis<'_>, name: &Name, scope: &Scope) -> Result<(Explanation, Sampled)> {
     let (mut names, mut is_first_look) = (vec![name.clone()], true);
     loop {
-        let (watch, mut sampled) = look(config, cluster, scope, |watch| match names.as_slice() {
+        let (details, mut sampled) = look(basis, scope, |watch| match names.as_slice() {
             [name] => watch.focus_on(name),
             _ => watch.focus_on_matches(&TablePattern::new("*")),
         })
@@ -147,8 +211,12 @@ async fn of_table(
             shards.retain(|shard| belongs_on(&report, shard, server));
             ensure!(!shards.is_empty(), "{} has no replica of that table", printable(server));
         }
-        let catalogs = catalog::gather(&watch, &report).await;
-        let evidence = evidence::gather(&watch, &shards).await;
+        let (catalogs, evidence) = details.gather(&report, &shards, names.len() == 1).await;
+        ensure!(
+            evidence.len() == shards.len(),
+            "the bundle was made with --quick, and lacks the parts of this table's healthy shards; \
+             ask with a pattern, or with none"
+        );
         let mut explanation = incident::of_table(&report, &shards, &catalogs, &evidence);
         if scope.shard.is_none() {
             explanation.diagnosis.extend(unlisted(&report.view, server.as_deref()));
@@ -160,20 +228,18 @@ async fn of_table(
 }
 
 async fn of_all(
-    config: &Arc<Config>,
-    cluster: Option<&str>,
+    basis: Basis<'_>,
     pattern: Option<&TablePattern>,
     scope: &Scope,
 ) -> Result<(Explanation, Sampled)> {
     ensure!(scope.shard.is_none(), "--shard goes with one DB.TABLE; narrow a wider plan with --server");
     let focus = pattern.cloned().unwrap_or_else(|| TablePattern::new("*"));
-    let (watch, mut sampled) = look(config, cluster, scope, |watch| watch.focus_on_matches(&focus)).await?;
+    let (details, mut sampled) = look(basis, scope, |watch| watch.focus_on_matches(&focus)).await?;
     let report = sampled.report();
     let server = find_server(&report, scope)?;
     let reach = Reach::new(&report, pattern, server.as_deref());
-    let catalogs = catalog::gather(&watch, &report).await;
-    let evidence =
-        evidence::gather(&watch, &incident::troubled(&reach, |table| watch.is_suspect(table))).await;
+    let troubled = incident::troubled(&reach, |table| details.is_suspect(table));
+    let (catalogs, evidence) = details.gather(&report, &troubled, false).await;
     let explanation = incident::of_all(&reach, &catalogs, &evidence);
     // A mistyped pattern must not pass for a healthy one.
     if let Some(pattern) = pattern.filter(|_| explanation.healthy && explanation.healthy_tables == 0) {
@@ -190,12 +256,20 @@ async fn of_all(
     Ok((explanation, sampled))
 }
 
-async fn look(
-    config: &Arc<Config>,
-    cluster: Option<&str>,
+async fn look<'a>(
+    basis: Basis<'a>,
     scope: &Scope,
     focus: impl FnOnce(&Watch),
-) -> Result<(Watch, Sampled)> {
+) -> Result<(Details<'a>, Sampled)> {
+    let (config, cluster) = match basis {
+        Basis::Live(config, cluster) => (config, cluster),
+        Basis::Saved(saved) => {
+            let [capture] = saved.clusters.as_slice() else {
+                bail!("name one of the clusters with --cluster: {}", bundle::cluster_names(saved))
+            };
+            return Ok((Details::Saved(capture), bundle::replay(saved, capture)));
+        }
+    };
     let Ok(mut watches) = <[Watch; 1]>::try_from(watches(config, cluster, false)?) else {
         bail!("name one of the clusters with --cluster: {}", printable(&cluster_names(config)))
     };
@@ -204,7 +278,7 @@ async fn look(
     focus(&watches[0]);
     let sampled = sample(config, &watches, |_| true, None).await.pop().context("nothing was read")?;
     let [watch] = watches;
-    Ok((watch, sampled))
+    Ok((Details::Live(Box::new(watch)), sampled))
 }
 
 fn find_server(report: &ClusterReport<'_>, scope: &Scope) -> Result<Option<String>> {

@@ -1,4 +1,4 @@
-//! The commands that look at clusters once: `check`, `locks` and `doctor`.
+//! The commands that look at clusters once, `locks` and `doctor`, and the sampling that others share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::arguments::Format;
 use crate::base::clock::Now;
-use crate::base::failure::Cause;
 use crate::base::text::table_name;
+use crate::bundle::TimedSnapshot;
 use crate::cluster_report::ClusterReport;
 use crate::collect::sample::Sampler;
 use crate::collect::watch::Watch;
@@ -22,8 +22,7 @@ use crate::model::setup::{Mode, Setup};
 use crate::model::snapshot::Snapshot;
 use crate::monitor::Monitor;
 use crate::outputs::locks::LockList;
-use crate::outputs::overview::{Overview, Unknown};
-use crate::outputs::report::{Entry, Report, Status};
+use crate::outputs::report::Status;
 
 /// Long enough for a counter that rises to show it.
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(1500);
@@ -64,12 +63,35 @@ pub(super) fn cluster_names(config: &Config) -> String {
 pub(super) struct Sampled {
     monitor: Monitor,
     pub(super) snapshot: Snapshot,
-    cut_short: bool,
+    pub(super) cut_short: bool,
+    /// The sample that the monitor has taken.
+    pub(super) first: Option<TimedSnapshot>,
+    /// The time of the report, if that is not the present.
+    pub(super) at: Option<Now>,
 }
 
 impl Sampled {
+    pub(super) fn replayed(
+        setup: Setup,
+        config: Arc<Config>,
+        first: Option<&TimedSnapshot>,
+        last: &TimedSnapshot,
+    ) -> Self {
+        let mut monitor = Monitor::new(setup, config);
+        if let Some(first) = first {
+            monitor.step(&first.snapshot, first.at);
+        }
+        Self {
+            monitor,
+            snapshot: last.snapshot.clone(),
+            cut_short: false,
+            first: first.cloned(),
+            at: Some(last.at),
+        }
+    }
+
     pub(super) fn report(&mut self) -> ClusterReport<'_> {
-        self.monitor.step(&self.snapshot, Now::read()).0
+        self.monitor.step(&self.snapshot, self.at.unwrap_or_else(Now::read)).0
     }
 }
 
@@ -84,41 +106,20 @@ pub(super) async fn sample(
         watch.progress.enable_steady_tick(Duration::from_millis(150));
         let mut monitor = Monitor::new(watch.setup.clone(), config.clone());
         let mut sampler = Sampler::new(watch, &wanted);
+        let mut first = None;
         let twice = async {
             sampler.sample().await;
-            monitor.step(&sampler.snapshot(), Now::read());
+            let taken = first.insert(TimedSnapshot { snapshot: sampler.snapshot(), at: Now::read() });
+            monitor.step(&taken.snapshot, taken.at);
             tokio::time::sleep(BETWEEN_SAMPLES).await;
             sampler.sample().await;
         };
         let cut_short = tokio::time::timeout(deadline.unwrap_or(Duration::MAX), twice).await.is_err();
-        Sampled { monitor, snapshot: sampler.snapshot(), cut_short }
+        Sampled { monitor, snapshot: sampler.snapshot(), cut_short, first, at: None }
     };
     let sampled = join_all(watches.iter().map(&run)).await;
     watches.iter().for_each(|watch| watch.progress.finish_and_clear());
     sampled
-}
-
-pub async fn check(
-    config: Arc<Config>,
-    deep: bool,
-    deadline: Option<Duration>,
-    format: Format,
-) -> Result<u8> {
-    let watches = watches(&config, None, deep)?;
-    let (mut findings, mut overview) = (Vec::new(), Overview::default());
-    for mut sampled in sample(&config, &watches, |_| true, deadline).await {
-        let (cut_short, report) = (sampled.cut_short, sampled.report());
-        findings.extend(report.findings());
-        overview.merge(Overview::of(&report));
-        if cut_short {
-            let message = "the deadline came before the second sample ended".to_owned();
-            overview.unknown.push(Unknown::of_cluster(report.view.cluster(), Cause::Timeout.into(), message));
-        }
-    }
-    findings.sort_by(|a, b| a.order().cmp(&b.order()));
-    let report = Report::new(findings.into_iter().map(Entry::from).collect(), overview);
-    emit(format, &report, || report.text())?;
-    Ok(report.status.exit_code())
 }
 
 pub async fn locks(

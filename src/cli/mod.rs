@@ -1,7 +1,11 @@
 //! The commands. Results go to stdout, and logs and errors to stderr.
 
 mod arguments;
+mod bundle;
+mod check;
 mod explain;
+mod gates;
+mod history;
 mod inspect;
 mod repair;
 mod table_pattern;
@@ -98,6 +102,10 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
             )
             .await?;
         }
+        Command::Checks(command) => return check::run(command, source).await,
+        Command::Gates(command) => return gates::run(command, source).await,
+        Command::History(command) => return history::run(command, source).await,
+        Command::Bundle(command) => return bundle::run(command, source).await,
         Command::Repair(arguments) => return repair::repair(source.load()?.into(), arguments).await,
         Command::Verify { pattern, rows, cluster, output } => {
             let config = source.load()?.into();

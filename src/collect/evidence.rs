@@ -26,6 +26,15 @@ const TABLES_AT_ONCE: usize = 4;
 
 /// In the order of `shards`, and all with one stamp.
 pub async fn gather(watch: &Watch, shards: &[&Table<'_>]) -> Vec<Evidence> {
+    gather_with(watch, shards, false).await
+}
+
+/// Also reads of each shard what only a plan for that one table rests on.
+pub async fn gather_in_full(watch: &Watch, shards: &[&Table<'_>]) -> Vec<Evidence> {
+    gather_with(watch, shards, true).await
+}
+
+async fn gather_with(watch: &Watch, shards: &[&Table<'_>], in_full: bool) -> Vec<Evidence> {
     let stamp = Now::read().unix_millis;
     let mut all: Vec<_> = shards.iter().map(|shard| Evidence::new(shard, stamp)).collect();
     for (tables, evidence) in shards.chunks(BATCH).zip(all.chunks_mut(BATCH)) {
@@ -43,9 +52,10 @@ pub async fn gather(watch: &Watch, shards: &[&Table<'_>]) -> Vec<Evidence> {
         add_servers(watch, tables, evidence).await;
         let mut reads = Vec::new();
         for (table, evidence) in tables.iter().zip(evidence.iter_mut()) {
-            reads.push(add_particulars(watch, table, evidence));
+            reads.push(add_particulars(watch, table, evidence, in_full));
         }
         stream::iter(reads).buffer_unordered(TABLES_AT_ONCE).count().await;
+        watch.progress.inc(tables.len() as u64);
     }
     all
 }
@@ -118,7 +128,7 @@ async fn read_server(poll: Poll<'_>, name: &str, replicas: &[&Replica<'_>]) -> V
 }
 
 /// What only some faults call for.
-async fn add_particulars(watch: &Watch, table: &Table<'_>, evidence: &mut Evidence) {
+async fn add_particulars(watch: &Watch, table: &Table<'_>, evidence: &mut Evidence, in_full: bool) {
     let target = target(table);
     let poll = watch.poll("explain", &target);
     for replica in table.replicas.iter().filter(|replica| replica.is_lost() == Some(true)) {
@@ -127,8 +137,11 @@ async fn add_particulars(watch: &Watch, table: &Table<'_>, evidence: &mut Eviden
             evidence.clones.insert(replica.name.to_owned(), clones);
         }
     }
+    let is_called_for = block_evidence::is_called_for(poll, table);
+    let is_writable = table.replicas.iter().all(|replica| replica.status == ReplicaStatus::Writable);
+    evidence.blocks_are_extra = in_full && !is_called_for && is_writable && table.replicas.len() > 1;
     if let Some(registered) =
-        evidence.registered.as_ref().filter(|_| block_evidence::is_called_for(poll, table))
+        evidence.registered.as_ref().filter(|_| is_called_for || evidence.blocks_are_extra)
     {
         // A plan that lacks it says so. A healthy table does not need it.
         let (znodes, names) = (poll.znodes(table.ensemble), Vec::from_iter(registered.keys().cloned()));

@@ -6,6 +6,7 @@ mod collector;
 mod collectors;
 pub mod evidence;
 mod fault_evidence;
+pub mod gate_evidence;
 pub mod inner_table;
 pub mod job;
 mod locks;

@@ -2,21 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::definitions::Name;
 use super::evidence::Part;
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalogs {
     /// By server, for those that were read.
     pub servers: BTreeMap<String, Catalog>,
     /// Of each Replicated database whose znodes could be read, by ensemble and path.
+    #[serde(with = "super::pairs")]
     pub znodes: BTreeMap<(String, String), DatabaseZnodes>,
     /// Of each shard that a server is to join, by ensemble and path.
+    #[serde(with = "super::pairs")]
     pub shards: BTreeMap<(String, String), ShardRecord>,
     pub gaps: Vec<String>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct ShardRecord {
     /// By replica.
     pub registered: BTreeMap<String, Enrolment>,
@@ -25,7 +29,7 @@ pub struct ShardRecord {
 }
 
 /// A registered replica.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Enrolment {
     pub is_active: bool,
     pub is_lost: bool,
@@ -33,11 +37,12 @@ pub struct Enrolment {
     pub listed: Vec<Part>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Catalog {
     /// All but the server's own, such as `system`.
     pub databases: BTreeMap<String, Database>,
     /// Those of databases that ask no other system.
+    #[serde(with = "super::pairs")]
     pub objects: BTreeMap<Name, Object>,
     /// `None` if the server cannot list its detached tables.
     pub detached: Option<BTreeSet<Name>>,
@@ -45,7 +50,7 @@ pub struct Catalog {
     pub can_restore_databases: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Database {
     pub engine: String,
     pub uuid: Option<String>,
@@ -56,7 +61,7 @@ pub struct Database {
 }
 
 /// With macros expanded.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DatabaseReplicaName {
     pub ensemble: String,
     pub path: String,
@@ -65,7 +70,7 @@ pub struct DatabaseReplicaName {
 }
 
 /// A table, view or dictionary.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Object {
     pub engine: String,
     pub uuid: Option<String>,
@@ -87,7 +92,7 @@ pub struct Object {
     pub fingerprint: u64,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct DatabaseZnodes {
     /// Whether each registered replica is active, by `shard|replica`.
     pub replicas: BTreeMap<String, bool>,

@@ -169,6 +169,37 @@ pub enum UnknownReason {
     NothingStored,
 }
 
+// The phrases by which an error's text gives its cause away.
+const NO_PART: &[&str] = &["no active replica has part"];
+const NO_SPACE: &[&str] = &["not enough space", "no space left", "cannot reserve", "space on disk"];
+const ZERO_COPY: &[&str] = &["zero_copy_replication_error"];
+const STORAGE: &[&str] = &["s3_error", "s3exception", "hdfs"];
+const CHECKSUM: &[&str] = &["checksum_doesnt_match"];
+const DENIED: &[&str] = &["status code: 401"];
+const WRONG_SERVER: &[&str] = &["no interserver io endpoint"];
+const NO_CONNECTION: &[&str] =
+    &["refused", "connect timed out", "no route", "unreachable", "host not found", "ssl exception"];
+const STORE_ERRORS: [(Cause, &[&str]); 5] = [
+    (Cause::Denied, &["denied", "signature", "access key", "accesskey", "forbidden", "token", "code: 403"]),
+    (Cause::Throttled, &["slowdown", "slow down", "reduce your request", "too many requests", "code: 429"]),
+    (Cause::NotFound, &["nosuch", "does not exist", "not found", "code: 404"]),
+    (Cause::Timeout, &["timeout", "timed out"]),
+    (
+        Cause::Unreachable,
+        &["refused", "reset", "unreachable", "dns", "no message received", "cannot connect"],
+    ),
+];
+
+/// Every phrase that `of_queue_entry` and `of_fetch` look for.
+pub fn signs_in_queues() -> Vec<&'static str> {
+    [NO_PART, NO_SPACE, ZERO_COPY, STORAGE, CHECKSUM, DENIED, WRONG_SERVER, NO_CONNECTION].concat()
+}
+
+/// Every phrase that `of_store_error` looks for.
+pub fn signs_of_store_errors() -> Vec<&'static str> {
+    STORE_ERRORS.map(|(_, signs)| signs).concat()
+}
+
 impl FaultCause {
     pub fn named(name: &str) -> Option<Self> {
         let name: StrDeserializer<'_, serde::de::value::Error> = name.into_deserializer();
@@ -177,19 +208,18 @@ impl FaultCause {
 
     /// Why a replication queue entry does not complete.
     pub fn of_queue_entry(exception: &str, postpone_reason: &str) -> Self {
-        let no_space = ["not enough space", "no space left", "cannot reserve", "space on disk"];
         match code_of(exception) {
             Some(232 | 234) => Self::NoReplicaHasPart,
             Some(593) => Self::ZeroCopyError,
             Some(243) => Self::DiskFull,
             Some(number) if code::CHECKSUM.contains(&number) => Self::ChecksumMismatch,
             Some(code::S3_ERROR | code::HDFS_ERROR) => Self::StorageError,
-            _ if mentions(exception, &["no active replica has part"]) => Self::NoReplicaHasPart,
-            _ if mentions(exception, &no_space) || mentions(postpone_reason, &no_space) => Self::DiskFull,
+            _ if mentions(exception, NO_PART) => Self::NoReplicaHasPart,
+            _ if mentions(exception, NO_SPACE) || mentions(postpone_reason, NO_SPACE) => Self::DiskFull,
             // The replica that serves a fetch wraps its own error in an HTTP one.
-            _ if mentions(exception, &["zero_copy_replication_error"]) => Self::ZeroCopyError,
-            _ if mentions(exception, &["s3_error", "s3exception", "hdfs"]) => Self::StorageError,
-            _ if mentions(exception, &["checksum_doesnt_match"]) => Self::ChecksumMismatch,
+            _ if mentions(exception, ZERO_COPY) => Self::ZeroCopyError,
+            _ if mentions(exception, STORAGE) => Self::StorageError,
+            _ if mentions(exception, CHECKSUM) => Self::ChecksumMismatch,
             _ if exception.is_empty() && !postpone_reason.is_empty() => Self::Postponed,
             _ => Self::Request(Cause::Other),
         }
@@ -197,39 +227,21 @@ impl FaultCause {
 
     /// Why a fetch did not get through to its peer, if that is what the exception says.
     pub fn of_fetch(exception: &str) -> Option<Self> {
-        let no_connection =
-            ["refused", "connect timed out", "no route", "unreachable", "host not found", "ssl exception"];
         match code_of(exception)? {
             // The peer's own errors, which may be its store's, come with the status 500.
-            86 if mentions(exception, &["status code: 401"]) => Some(Self::InterserverDenied),
+            86 if mentions(exception, DENIED) => Some(Self::InterserverDenied),
             // The address leads to another server, as `localhost` does.
-            86 if mentions(exception, &["no interserver io endpoint"]) => Some(Self::InterserverUnreachable),
-            _ if mentions(exception, &["s3_error", "s3exception", "hdfs"]) => None,
+            86 if mentions(exception, WRONG_SERVER) => Some(Self::InterserverUnreachable),
+            _ if mentions(exception, STORAGE) => None,
             198 => Some(Self::InterserverUnreachable),
-            209 | 210 | 1000 if mentions(exception, &no_connection) => Some(Self::InterserverUnreachable),
+            209 | 210 | 1000 if mentions(exception, NO_CONNECTION) => Some(Self::InterserverUnreachable),
             _ => None,
         }
     }
 
     /// Why the object store failed ClickHouse.
     pub fn of_store_error(message: &str) -> Self {
-        let causes: [(Cause, &[&str]); 5] = [
-            (
-                Cause::Denied,
-                &["denied", "signature", "access key", "accesskey", "forbidden", "token", "code: 403"],
-            ),
-            (
-                Cause::Throttled,
-                &["slowdown", "slow down", "reduce your request", "too many requests", "code: 429"],
-            ),
-            (Cause::NotFound, &["nosuch", "does not exist", "not found", "code: 404"]),
-            (Cause::Timeout, &["timeout", "timed out"]),
-            (
-                Cause::Unreachable,
-                &["refused", "reset", "unreachable", "dns", "no message received", "cannot connect"],
-            ),
-        ];
-        let found = causes.iter().find(|(_, signs)| mentions(message, signs));
+        let found = STORE_ERRORS.iter().find(|(_, signs)| mentions(message, signs));
         Self::Request(found.map_or(Cause::Other, |(cause, _)| *cause))
     }
 

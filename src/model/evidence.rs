@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::fault_evidence::FaultEvidence;
 use super::replica::ReplicaStatus;
@@ -20,7 +20,7 @@ pub fn side_table_prefix(replica: &Replica<'_>) -> String {
     format!("{}_{}_", replica.local_name.1, replica.name)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Evidence {
     pub ensemble: String,
     pub path: String,
@@ -43,6 +43,8 @@ pub struct Evidence {
     /// Read only if some replica is not in good standing, since it costs a read for each entry.
     pub records: Option<TableRecords>,
     pub blocks: Option<BlockEvidence>,
+    /// No sign of trouble called for `blocks`, so only a plan for this one table has them.
+    pub blocks_are_extra: bool,
     pub of_faults: FaultEvidence,
     pub gaps: Vec<String>,
 }
@@ -61,6 +63,7 @@ impl Evidence {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Local {
     Table {
         parts: Vec<Part>,
@@ -79,7 +82,7 @@ pub enum Local {
     Doubtful,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Definition {
     pub create_table_query: String,
     pub engine_full: String,
@@ -93,13 +96,14 @@ impl Definition {
     }
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Registration {
     pub is_lost: bool,
     pub is_lost_version: i32,
     pub log_pointer: Option<u64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct TableRecords {
     /// The index of the oldest entry that the log still has.
     pub log_start: u64,
@@ -123,7 +127,7 @@ pub struct TableRecords {
 /// Of replicas that all take writes, and may differ or have rows in `detached/`.
 ///
 /// The znodes are read first: a part that arrives meanwhile then shows in a queue and as a part, never as neither.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct BlockEvidence {
     pub records: TableRecords,
     /// By replica.
@@ -132,7 +136,7 @@ pub struct BlockEvidence {
     pub server_time: String,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct OnDisk {
     pub active: Vec<Part>,
     /// Replaced by a merge, a mutation or a drop, and not yet removed.
@@ -141,6 +145,7 @@ pub struct OnDisk {
 }
 
 /// One of `detached/`.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Directory {
     pub name: String,
     /// On its server.
@@ -149,7 +154,8 @@ pub struct Directory {
     pub modified_unix: i64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "StoredPart", try_from = "StoredPart")]
 pub struct Part {
     pub name: String,
     pub range: PartName,
@@ -157,6 +163,25 @@ pub struct Part {
     /// A hash of its data. `None` if that is not known.
     pub content: Option<String>,
     pub modified_unix: i64,
+}
+
+/// A part's name, rows, content and time. Parts are most of a bundle, so they are stored short.
+#[derive(Serialize, Deserialize)]
+struct StoredPart(String, u64, Option<String>, i64);
+
+impl From<Part> for StoredPart {
+    fn from(Part { name, range: _, rows, content, modified_unix }: Part) -> Self {
+        Self(name, rows, content, modified_unix)
+    }
+}
+
+impl TryFrom<StoredPart> for Part {
+    type Error = &'static str;
+
+    fn try_from(StoredPart(name, rows, content, modified_unix): StoredPart) -> Result<Self, Self::Error> {
+        let range = part_name(&name).ok_or("expected a part's name")?;
+        Ok(Self { name, range, rows, content, modified_unix })
+    }
 }
 
 impl Part {

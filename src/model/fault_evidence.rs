@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-#[derive(Default)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FaultEvidence {
     /// The znode `quorum/status`, if it is still the one that the diagnosis saw.
     pub quorum_version: Option<i32>,
@@ -12,7 +14,7 @@ pub struct FaultEvidence {
     pub unused_partitions: Option<BTreeSet<String>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct StoredEntry {
     pub path: String,
     pub version: i32,

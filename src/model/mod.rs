@@ -1,5 +1,8 @@
 //! Plain data: what the collectors read, and the same joined into tables and replicas. Nothing here does I/O or
 //! judges what it holds.
+//!
+//! Bundles store these types, so a new field needs `#[serde(default)]`, and a renamed one an `alias`. A new field
+//! with a server's own words belongs in `bundle/redaction.rs`.
 
 pub mod catalog;
 pub mod cause;
@@ -15,6 +18,7 @@ pub mod loading;
 pub mod locks;
 pub mod mark;
 pub mod objects;
+mod pairs;
 pub mod reading;
 pub mod recovery;
 pub mod replica;

@@ -25,6 +25,7 @@ use super::znodes::EnsembleZnodes;
 use crate::base::parse::four_letter::Answer;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Snapshot {
     pub configured: Vec<Address>,
     /// One for each subject of an adopted alert, for as long as that alert lasts.
@@ -56,7 +57,6 @@ pub struct Snapshot {
     pub data_scan: Readings<BucketScan>,
     pub verification: Readings<Verification>,
     /// Empty, except in `verify --rows`.
-    #[serde(default)]
     pub row_checks: RowChecks,
 }
 

@@ -2,6 +2,8 @@
 
 pub mod alertmanager;
 pub mod explanation;
+pub mod gates;
+pub mod history;
 pub mod locks;
 pub mod metrics;
 pub mod overview;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-const ORDER: [&str; 18] = [
+const ORDER: [&str; 21] = [
     "base",
     "config",
     "model",
@@ -12,9 +12,12 @@ const ORDER: [&str; 18] = [
     "alerts",
     "cluster_report",
     "plans",
+    "gates",
     "sources",
     "collect",
     "monitor",
+    "record",
+    "bundle",
     "outputs",
     "web",
     "doctor",

@@ -2,11 +2,15 @@
 //! faults share: that no output calls them healthy, when their finding may end, and when it must not.
 
 mod agreement;
+mod bundles;
 mod causes;
+mod checking;
 mod database_plans;
 mod detached;
 mod divergence;
 mod ensembles;
+mod gates;
+mod history;
 mod incidents;
 mod last_copies;
 mod layout;
@@ -14,9 +18,12 @@ mod loading;
 mod loss;
 mod lost_plans;
 mod namesakes;
+mod notifications;
+mod page;
 mod part_plans;
 mod plans;
 mod queues;
+mod record;
 mod replicas;
 mod restores;
 mod schema;

@@ -3,9 +3,12 @@
 mod acceptor;
 mod auth;
 mod deadline;
+mod events;
 mod guard;
+mod history;
 mod limits;
 mod routes;
+mod server;
 mod table_reads;
 #[cfg(test)]
 mod tests;

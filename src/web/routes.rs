@@ -22,19 +22,22 @@ pub const READY: &str = "/-/ready";
 
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-struct Site {
+pub(super) struct Site {
     state: Receiver<Arc<DaemonState>>,
     renderers: Workers,
     table_reads: TableReads,
 }
 
 impl Site {
-    fn state(&self) -> Arc<DaemonState> {
+    pub(super) fn state(&self) -> Arc<DaemonState> {
         self.state.borrow().clone()
     }
 
     /// The state is taken when the work starts, so that a queue holds no old ones alive.
-    async fn render(&self, render: impl FnOnce(&DaemonState) -> Response + Send + 'static) -> Response {
+    pub(super) async fn render(
+        &self,
+        render: impl FnOnce(&DaemonState) -> Response + Send + 'static,
+    ) -> Response {
         let states = self.state.clone();
         let rendering = self.renderers.run(move || {
             let state = states.borrow().clone();
@@ -52,6 +55,9 @@ pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
         .route("/runbooks", get(runbooks))
         .route("/metrics", get(metrics))
         .route("/api/v1/findings", get(findings))
+        .merge(super::server::routes())
+        .merge(super::events::routes())
+        .merge(super::history::routes())
         .route(HEALTHY, get(|| async { "replwatch is healthy\n" }))
         .route(READY, get(|| async { "replwatch is ready\n" }));
     for (path, content_type, content) in page::ASSETS {
@@ -61,7 +67,7 @@ pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
     router.fallback(|| async { (StatusCode::NOT_FOUND, "no such page\n") }).with_state(Arc::new(site))
 }
 
-fn internal_error() -> Response {
+pub(super) fn internal_error() -> Response {
     (StatusCode::INTERNAL_SERVER_ERROR, "rendering failed; see the daemon's log\n").into_response()
 }
 

@@ -1,18 +1,26 @@
 //! The binary against real servers. Each test starts a cluster of its own; `cargo xtask test` runs them.
 
+mod bundle;
+mod checking;
 mod clickhouse_26;
 mod commands;
 mod connecting;
 mod divergence;
 mod ensemble;
+mod gates;
+mod history;
 mod locks;
 mod normal_life;
+mod notifications;
 mod outcome;
+mod page;
 mod paging;
 mod plans;
+mod record;
 mod repair;
 mod replicas;
 mod resilience;
+mod rolling;
 mod shipping;
 mod stores;
 

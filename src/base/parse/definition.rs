@@ -51,6 +51,27 @@ pub fn may_hold_secret(engine: &str, statement: &str) -> bool {
     !is_plain || statement.contains("[HIDDEN]") || (0..tokens.len()).any(starts_secret)
 }
 
+/// Where its strings, with their quotes, and its numbers are. In `disk(...)`, a bare word may be a value too.
+pub fn literals(statement: &str) -> Vec<Range<usize>> {
+    let (tokens, mut found, mut is_past_disk) = (located(statement), Vec::new(), false);
+    for (index, (start, token)) in tokens.iter().enumerate() {
+        let before = index.checked_sub(1).map(|index| &tokens[index].1);
+        is_past_disk |=
+            *token == Token::Symbol('(') && matches!(before, Some(Token::Word(call)) if call == "disk");
+        let is_literal = match token {
+            Token::Symbol(_) => false,
+            _ if is_past_disk && before == Some(&Token::Symbol('=')) => true,
+            Token::Text(_) => statement[*start..].starts_with('\''),
+            Token::Word(word) => word.trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit()),
+        };
+        if is_literal {
+            let next = tokens.get(index + 1).map_or(statement.len(), |(next, _)| *next);
+            found.push(*start..start + statement[*start..next].trim_end().len());
+        }
+    }
+    found
+}
+
 /// All that may be a database and a table. Without a database, a name is taken to be in `home`.
 pub fn possible_names(statement: &str, home: &str) -> Vec<(String, String)> {
     let tokens: Vec<Token> = located(statement).into_iter().map(|(_, token)| token).collect();

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::part_name::PartName;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Entry {
     /// GET_PART. A replica that clones keeps its own part of that very name.
     Fetch(PartName),
@@ -21,7 +23,7 @@ impl Entry {
 }
 
 /// An entry that makes one part of others: a merge, or a mutation.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Merge {
     pub sources: Vec<PartName>,
     pub result: PartName,
@@ -78,7 +80,7 @@ pub fn made_part(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The block number of each partition's latest mutation.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Mutations {
     latest: BTreeMap<String, i64>,
     /// A znode was not read whole, so any part may have been mutated.

@@ -1,6 +1,8 @@
 //! Part names: `<partition>_<min block>_<max block>_<level>[_<mutation>]`.
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PartName {
     pub partition: String,
     pub min_block: i64,

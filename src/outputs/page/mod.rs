@@ -4,11 +4,13 @@
 
 mod alerts;
 mod grid;
+pub mod history;
 mod layout;
 mod marks;
 mod parts;
 mod plan;
 mod runbooks;
+pub mod server;
 mod sources;
 mod table;
 

@@ -1,0 +1,1 @@
+//! The filters and the file, on made-up input.

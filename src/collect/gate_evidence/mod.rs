@@ -1,0 +1,1 @@
+//! The reads that a gate makes beyond the snapshot.

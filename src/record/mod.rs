@@ -1,0 +1,1 @@
+//! What has happened, in memory or under `state_dir`.
