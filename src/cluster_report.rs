@@ -29,6 +29,7 @@ pub struct MonitorState {
 
 pub struct ClusterReport<'a> {
     pub view: View<'a>,
+    pub history: &'a History,
     pub diagnosis: Diagnosis<'a>,
     pub rulebook: Rulebook<'a>,
     pub alerts: &'a [Arc<Alert>],
@@ -41,7 +42,8 @@ impl MonitorState {
         let view = View::new(&self.setup, snapshot, now);
         let rulebook = Rulebook::new(view.cluster(), &self.config.alerts.rules);
         let diagnosis = diagnose(&view, &self.history, &rulebook);
-        ClusterReport { view, diagnosis, rulebook, alerts: &self.alerts, settled: self.settled }
+        let Self { history, alerts, settled, .. } = self;
+        ClusterReport { view, history, diagnosis, rulebook, alerts, settled: *settled }
     }
 }
 
@@ -60,7 +62,7 @@ impl ClusterReport<'_> {
             Absence::Withdrawn
         } else if self.diagnosis.confirms_end_of(
             kind,
-            &earlier.labels,
+            &earlier.subject_labels(),
             earlier.ensemble.as_deref(),
             &self.view,
         ) {

@@ -1,4 +1,6 @@
 # Replace both receivers. Their addresses never resolve, so that an unedited copy fails loudly.
+templates: [replwatch.tmpl]
+
 route:
   receiver: on-call
   # One cause over 200 tables is one notification.
@@ -21,6 +23,14 @@ receivers:
     webhook_configs:
       - url: http://on-call.invalid/
         send_resolved: true
+    # Three lines, however many alerts there are. PagerDuty, Opsgenie and Telegram take the same templates.
+    slack_configs:
+      - api_url: http://chat.invalid/
+        send_resolved: true
+        fallback: '{{ template "replwatch.title" . }}'
+        title: '{{ template "replwatch.title" . }}'
+        title_link: '{{ template "replwatch.link" . }}'
+        text: '{{ template "replwatch.text" . }}'
   - name: dead-mans-switch
     webhook_configs:
       - url: http://dead-mans-switch.invalid/

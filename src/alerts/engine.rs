@@ -41,6 +41,8 @@ struct Tracked {
     /// How much of its quiet spell has passed.
     clear_for: Duration,
     is_adopted: bool,
+    /// From then on it keeps its labels: with another `server`, it would be a second page.
+    has_fired: bool,
     /// A twin saw its fault end.
     is_over_elsewhere: bool,
 }
@@ -65,6 +67,7 @@ impl Tracked {
             held_for,
             clear_for,
             is_adopted: false,
+            has_fired: false,
             is_over_elsewhere: false,
         }
     }
@@ -88,6 +91,9 @@ impl Tracked {
         let was = &self.alert;
         if was.state == State::Firing {
             finding.severity = finding.severity.max(was.finding.severity);
+        }
+        if self.has_fired && finding.labels != was.finding.labels {
+            finding.labels.clone_from(&was.finding.labels);
         }
         self.is_over_elsewhere = false;
         // An unchanged alert stays shared with the published state.
@@ -130,12 +136,13 @@ impl Tracked {
 impl Engine {
     /// Takes over an alert that an earlier process left firing. It stays so until its check says otherwise.
     pub fn adopt(&mut self, finding: Finding, starts_at_unix_millis: i64) {
-        let (id, held_for) = (finding.id(), finding.hold);
+        let (id, held_for, labels) = (finding.id(), finding.hold, finding.labels.clone());
         let adopted = || Tracked { held_for, ..Tracked::new(Alert::adopted(finding, starts_at_unix_millis)) };
         let tracked = self.tracked.entry(id).or_insert_with(adopted);
-        (tracked.announced, tracked.is_adopted) = (Some(State::Firing), true);
-        if tracked.alert.state != State::Firing {
-            let alert = Arc::make_mut(&mut tracked.alert);
+        (tracked.announced, tracked.is_adopted, tracked.has_fired) = (Some(State::Firing), true, true);
+        let alert = Arc::make_mut(&mut tracked.alert);
+        alert.finding.labels = labels;
+        if alert.state != State::Firing {
             (alert.state, alert.starts_at_unix_millis) = (State::Firing, starts_at_unix_millis);
         }
     }
@@ -220,17 +227,18 @@ impl Engine {
 
         for tracked in self.tracked.values_mut().filter(|tracked| !tracked.alert.has_cleared) {
             let (alert, was_firing) = (&tracked.alert, tracked.alert.state == State::Firing);
-            let inhibited_by = self.inhibitor.explanation(&alert.finding, was_firing);
+            let (inhibited_by, inhibitor_id) = self.inhibitor.explanation(&alert.finding, was_firing).unzip();
             let state = match inhibited_by {
                 Some(_) => State::Inhibited,
                 // A page starts only on what is seen now.
                 None if was_firing || (tracked.is_ripe() && alert.holds()) => State::Firing,
                 None => State::Pending,
             };
-            if (state, inhibited_by) != (alert.state, alert.inhibited_by) {
+            if (state, inhibitor_id) != (alert.state, alert.inhibitor_id) {
                 let alert = Arc::make_mut(&mut tracked.alert);
-                (alert.state, alert.inhibited_by) = (state, inhibited_by);
+                (alert.state, alert.inhibited_by, alert.inhibitor_id) = (state, inhibited_by, inhibitor_id);
             }
+            tracked.has_fired |= state == State::Firing;
             // Otherwise it would take many times a long outage to forget, and a blip meanwhile would page.
             if state == State::Inhibited {
                 tracked.held_for = tracked.held_for.min(tracked.alert.finding.hold);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::base::clock::Moment;
 use crate::base::failure::Cause;
 use crate::base::hash::hash;
+use crate::base::labels::CLUSTER;
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::diagnosis::condition::Kind;
 use crate::model::cause::FaultCause::{self, Error, Request};
@@ -196,10 +197,48 @@ impl Link {
     }
 }
 
+/// A row of `EXPLAINS`, and what a cause and its symptom have in common by that row's link.
+type Slot = (usize, u64);
+
+fn slots_as_cause(finding: &Finding) -> impl Iterator<Item = Slot> {
+    let rows = EXPLAINS.iter().enumerate().filter(|(_, (kind, ..))| *kind == finding.rule.kind);
+    rows.filter_map(|(row, (_, link, _))| Some((row, link.key(finding)?)))
+}
+
+fn slots_as_symptom(finding: &Finding) -> impl Iterator<Item = Slot> {
+    let is_it = |(kind, causes): &Symptom| {
+        *kind == finding.rule.kind
+            && (causes.is_empty() || finding.cause.is_some_and(|cause| causes.contains(&cause)))
+    };
+    let rows = EXPLAINS.iter().enumerate().filter(move |(_, (_, _, symptoms))| symptoms.iter().any(is_it));
+    rows.filter_map(|(row, (_, link, _))| Some((row, link.key(finding)?)))
+}
+
+/// For each finding, the index of the one that explains it, whatever their ages. A cause may be a symptom in turn, but
+/// never of itself. Of equal causes, the first is named.
+pub fn explanations(findings: &[&Finding]) -> Vec<Option<usize>> {
+    let mut causes = HashMap::new();
+    for (index, finding) in findings.iter().enumerate() {
+        for slot in slots_as_cause(finding) {
+            causes.entry((finding.labels.get(CLUSTER), slot)).or_insert(index);
+        }
+    }
+    let cause_of = |finding: &&Finding| {
+        slots_as_symptom(finding).find_map(|slot| causes.get(&(finding.labels.get(CLUSTER), slot)).copied())
+    };
+    findings.iter().map(cause_of).collect()
+}
+
+#[derive(Clone, Copy)]
+struct Explainer {
+    id: u64,
+    /// When it last held, having fired. `None` while it is pending.
+    fired: Option<Moment>,
+}
+
 #[derive(Clone, Default)]
 pub struct Inhibitor {
-    /// By row of `EXPLAINS` and link key: when a cause that has fired last held. `None` while it is pending.
-    causes: HashMap<(usize, u64), Option<Moment>>,
+    causes: HashMap<Slot, Explainer>,
 }
 
 impl Inhibitor {
@@ -210,29 +249,34 @@ impl Inhibitor {
         now: Moment,
         hold: Duration,
     ) {
-        self.causes.retain(|_, fired| fired.is_some_and(|at| now.since(at) < hold));
+        self.causes.retain(|_, cause| cause.fired.is_some_and(|at| now.since(at) < hold));
         for (finding, ripe) in holding {
-            for (row, (_, link, _)) in
-                EXPLAINS.iter().enumerate().filter(|(_, (kind, ..))| *kind == finding.rule.kind)
-            {
-                if let Some(key) = link.key(finding) {
-                    let fired = self.causes.entry((row, key)).or_default();
-                    *fired = (*fired).max(ripe.then_some(now));
+            for slot in slots_as_cause(finding) {
+                let own = Explainer { id: finding.id(), fired: ripe.then_some(now) };
+                let known = self.causes.entry(slot).or_insert(own);
+                if own.fired > known.fired {
+                    *known = own;
                 }
             }
         }
     }
 
-    /// A page that is out is withdrawn only for a cause that pages too.
-    pub fn explanation(&self, finding: &Finding, is_firing: bool) -> Option<&'static str> {
-        let is_it = |(kind, causes): &Symptom| {
-            *kind == finding.rule.kind
-                && (causes.is_empty() || finding.cause.is_some_and(|cause| causes.contains(&cause)))
-        };
-        let mut rows = EXPLAINS.iter().enumerate().filter(|(_, (_, _, symptoms))| symptoms.iter().any(is_it));
-        rows.find_map(|(row, (kind, link, _))| {
-            let fired = self.causes.get(&(row, link.key(finding)?))?;
-            (fired.is_some() || !is_firing).then_some(of_kind(*kind).name)
+    /// The name and id of the alert that explains it. A page that is out is withdrawn only for a cause that pages too.
+    pub fn explanation(&self, finding: &Finding, is_firing: bool) -> Option<(&'static str, u64)> {
+        slots_as_symptom(finding).find_map(|slot @ (row, _)| {
+            let cause = self.causes.get(&slot)?;
+            (cause.fired.is_some() || !is_firing).then_some((of_kind(EXPLAINS[row].0).name, cause.id))
         })
+    }
+}
+
+#[test]
+fn no_kind_explains_itself_however_indirectly() {
+    let mut rows = EXPLAINS.to_vec();
+    while !rows.is_empty() {
+        let symptoms: Vec<Kind> = rows.iter().flat_map(|row| row.2).map(|symptom| symptom.0).collect();
+        let before = rows.len();
+        rows.retain(|(cause, ..)| symptoms.contains(cause));
+        assert!(rows.len() < before, "a cycle among {symptoms:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! Turns findings into alerts over time: pending, firing, inhibited, resolved.
 
 mod engine;
+mod grouping;
 mod inhibit;
 mod namesakes;
 #[cfg(test)]
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 pub use self::engine::{Absence, Engine};
+pub use self::grouping::{Group, by_cause, root_causes};
 use crate::rules::finding::Finding;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::IntoStaticStr)]
@@ -29,6 +31,8 @@ pub struct Alert {
     pub finding: Finding,
     pub state: State,
     pub inhibited_by: Option<&'static str>,
+    /// The `Finding::id` of that alert, which may have resolved within `inhibit_hold`.
+    pub inhibitor_id: Option<u64>,
     /// When it began to hold, or for an adopted alert, Alertmanager's `startsAt`.
     pub starts_at_unix_millis: i64,
     /// Its fault is unknown at present, so it stays as it was.
@@ -57,6 +61,7 @@ impl Alert {
             finding,
             state: State::Pending,
             inhibited_by: None,
+            inhibitor_id: None,
             starts_at_unix_millis,
             out_of_sight,
             has_cleared,

@@ -4,13 +4,13 @@
 use std::collections::HashMap;
 
 use super::Alert;
-use crate::base::labels::identity;
+use crate::base::labels::{Labels, identity};
 use crate::rules::finding::Finding;
 
 /// When a finding continues an earlier alert that differs at most in `ensemble`. The surest comes first.
 const CONTINUES: [fn(&Finding, &Alert) -> bool; 3] = [
     |new, old| new.ensemble == old.finding.ensemble && !(names_ensemble(new) && names_ensemble(&old.finding)),
-    |new, old| new.labels == old.finding.labels,
+    |new, old| new.id() == old.finding.id(),
     // After a start, namesakes pass for one table until their servers have been compared.
     |new, old| !names_ensemble(&old.finding) || (!names_ensemble(new) && old.out_of_sight),
 ];
@@ -28,7 +28,11 @@ pub fn keep_labels<'a>(findings: &mut [Finding], earlier: impl Iterator<Item = &
         unmatched.retain_mut(|(id, finding)| {
             let Some(alerts) = unclaimed.get_mut(&*id) else { return false };
             let Some(index) = alerts.iter().position(|alert| continues(finding, alert)) else { return true };
-            finding.labels.clone_from(&alerts.swap_remove(index).finding.labels);
+            let ensemble = alerts.swap_remove(index).finding.labels.get("ensemble");
+            if finding.labels.get("ensemble") != ensemble {
+                let others = finding.labels.iter().filter(|(name, _)| *name != "ensemble");
+                finding.labels = Labels::new(others.chain(ensemble.map(|name| ("ensemble", name))));
+            }
             false
         });
     }
@@ -40,6 +44,6 @@ fn names_ensemble(finding: &Finding) -> bool {
 
 /// `None` unless it is about one shard of a table.
 fn id_among_namesakes(finding: &Finding) -> Option<u64> {
-    let shared = finding.labels.iter().filter(|(name, _)| *name != "ensemble");
+    let shared = finding.subject().filter(|(name, _)| *name != "ensemble");
     finding.labels.get("zookeeper_path").map(|_| identity(finding.rule.name, shared))
 }

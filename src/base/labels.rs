@@ -8,9 +8,26 @@ use super::hash::hash;
 
 pub const CLUSTER: &str = "clickhouse_cluster";
 
+/// The server that holds a Distributed table's inserts, where `server` is the dead one that they wait for.
+pub const SENDER: &str = "sender";
+
 /// Every label that an alert can have, besides its name and severity.
-pub const NAMES: [&str; 9] =
-    [CLUSTER, "database", "ensemble", "replica", "server", "store", "table", "target", "zookeeper_path"];
+pub const NAMES: [&str; 10] = [
+    CLUSTER,
+    "database",
+    "ensemble",
+    "replica",
+    SENDER,
+    "server",
+    "store",
+    "table",
+    "target",
+    "zookeeper_path",
+];
+
+/// The `alertname` of each alert that is about replwatch itself, and has no rule.
+pub const HEARTBEAT: &str = "ReplwatchHeartbeat";
+pub const DOWN: &str = "ReplwatchDown";
 
 /// Borrowed labels, which cost no allocation for each of the many subjects that are healthy.
 pub type Pairs<'a> = [(&'static str, &'a str)];

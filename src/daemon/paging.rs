@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 use crate::alerts::Alert;
 use crate::base::clock::{Moment, Now};
 use crate::base::failure::Failure;
+use crate::base::labels::HEARTBEAT;
 use crate::base::mutex::lock;
 use crate::config::{Alertmanager, Config};
 use crate::outputs::alertmanager::{Client, Outbox, Round};
@@ -82,6 +83,10 @@ async fn page(
         if outbox.is_due(&config, &alerts, Now::read()) {
             let result = match client.active_alerts_if_listed().await {
                 Ok(held) => {
+                    if held.is_some() && !config.alerts.is_enabled(HEARTBEAT) {
+                        let started_at = client.started_at().await;
+                        outbox.notice_start(&config, started_at, Now::read());
+                    }
                     // The read may have been slow.
                     let ((config, alerts), now) = (latest(&mut published), Now::read());
                     let Round { push, adopted, ended_by_a_twin } =

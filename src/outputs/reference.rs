@@ -1,30 +1,16 @@
 //! The runbooks, generated from the rules. The daemon serves them, and `docs/alerts.md` is a copy.
 
+use crate::base::labels::{DOWN, HEARTBEAT};
 use crate::base::text::span;
-use crate::config::{Config, Threshold};
+use crate::config::Threshold;
 use crate::rules;
 use crate::rules::rule::Rule;
 
 /// The alerts that are about replwatch itself, and have no rule.
 const OWN: [(&str, &str); 2] = [
-    ("ReplwatchDown", include_str!("runbooks/ReplwatchDown.md")),
-    ("ReplwatchHeartbeat", include_str!("runbooks/ReplwatchHeartbeat.md")),
+    (DOWN, include_str!("runbooks/ReplwatchDown.md")),
+    (HEARTBEAT, include_str!("runbooks/ReplwatchHeartbeat.md")),
 ];
-
-pub fn runbook_url(config: &Config, alert: &str) -> String {
-    let page = config.alerts.runbook_url.clone().unwrap_or_else(|| format!("{}runbooks", own_url(config)));
-    format!("{page}#{}", alert.to_lowercase())
-}
-
-/// The status page's URL, with its trailing slash.
-pub fn own_url(config: &Config) -> String {
-    let scheme = if config.web.tls.is_some() { "https" } else { "http" };
-    let url = config
-        .external_url
-        .as_ref()
-        .map_or_else(|| format!("{scheme}://{}", config.listen), ToString::to_string);
-    format!("{}/", url.trim_end_matches('/'))
-}
 
 fn defaults(rule: &Rule) -> [String; 3] {
     let threshold = match rule.threshold {

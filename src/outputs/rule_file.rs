@@ -4,11 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::reference::runbook_url;
-use crate::config::Config;
+use super::links::runbook_url;
+use super::rule_annotations::{self, inert};
+use crate::base::labels::{DOWN, NAMES, SENDER};
+use crate::config::{Config, Severity};
 use crate::diagnosis::condition::Kind;
 use crate::rules;
 use crate::rules::rule::Rule;
+use crate::rules::server_label::ServerLabel;
 
 #[derive(Serialize)]
 struct Group {
@@ -49,57 +52,99 @@ const NO_DAEMON: &str = r#"group by (clickhouse_cluster) (
 or (absent(up{job="replwatch"} == 1) unless on () last_over_time(replwatch_cluster_settled[1d])
   unless on () up{job="replwatch", clickhouse_cluster!=""})"#;
 
+/// The labels that tell a rule's alerts apart, and how to give a series the one among them that is derived.
+struct Identity(ServerLabel);
+
+impl Identity {
+    fn labels(&self) -> String {
+        let server = match self.0 {
+            ServerLabel::Subject => Some("server"),
+            ServerLabel::Blamed => None,
+            ServerLabel::BlamedBeside(_) => Some("subject_server"),
+        };
+        let others = NAMES.into_iter().filter(|name| !["server", SENDER].contains(name));
+        Vec::from_iter(others.chain(server)).join(", ")
+    }
+
+    fn derived_for(&self, series: &str) -> String {
+        let ServerLabel::BlamedBeside(label) = self.0 else { return series.to_owned() };
+        format!(
+            r#"label_replace(label_replace({series},
+    "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "{label}", "(?s)(.+)")"#
+        )
+    }
+}
+
 /// Only the alert's own labels are kept, since any other may differ between daemons, or between a daemon and `ALERTS`.
 ///
 /// An alert that Prometheus has stays while a daemon shows it as inhibited, or as pending again after a restart, and
 /// for up to 15 minutes while no daemon has settled on its cluster. One that is out of sight keeps a page, and starts none.
+/// It also keeps the server that it first blamed, whichever a twin or a later daemon names.
 fn expression(rule: &Rule, severities: &str) -> String {
-    let name = rule.name;
-    let firing = format!("ALERTS{{alertname=\"{name}\", alertstate=\"firing\"}}");
-    let subject = crate::base::labels::NAMES.join(", ");
-    let unseen = format!("replwatch_out_of_sight_alert{{alert=\"{name}\"}}");
+    let (name, identity) = (rule.name, Identity(ServerLabel::of(rule.kind)));
+    let subject = identity.labels();
+    let series = |selector: String| identity.derived_for(&selector);
+    let paging = series(format!("ALERTS{{alertname=\"{name}\", alertstate=\"firing\"}}"));
+    let firing = series(format!("replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}"));
+    let held_back = series(format!("replwatch_alert{{alert=\"{name}\", state=~\"pending|inhibited\"}}"));
+    let unseen = series(format!("replwatch_out_of_sight_alert{{alert=\"{name}\"}}"));
     // What a cut-off daemon last saw is out of date, but that it is cut off is not.
     let unless_cut_off = match rule.kind {
         Kind::Blind | Kind::ClusterUnreachable => String::new(),
         _ => format!(" unless on (instance, clickhouse_cluster) (\n    {CUT_OFF})"),
     };
-    format!(
+    let alerts = format!(
         "max by (job, severity, {subject}) (\n  \
-         (replwatch_alert{{alert=\"{name}\", state=\"firing\"{severities}}}{unless_cut_off}\n    \
+         ({firing}{unless_cut_off}\n    \
          unless on (instance, {subject}) {unseen})\n  \
-         or ({firing} and on ({subject}) (\n    \
-         (replwatch_alert{{alert=\"{name}\", state=~\"pending|inhibited\"}} or {unseen}){unless_cut_off}\n    \
+         or ({paging} and on ({subject}) (\n    \
+         ({held_back} or {unseen}){unless_cut_off}\n    \
          unless on (instance, {subject}) (\n    {unseen} {TWIN_KNOWS_BETTER})))\n  \
-         or ({firing} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])\n    \
+         or ({paging} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])\n    \
          unless on (clickhouse_cluster) replwatch_cluster_settled == 1)\n)"
-    )
+    );
+    let with_servers = |labels: &str| {
+        format!(
+            "{alerts} * on ({subject}) group_left ({labels})\n\
+             topk by ({subject}) (1, {paging}\n  or on ({subject}) {firing})"
+        )
+    };
+    match identity.0 {
+        ServerLabel::Subject => alerts,
+        ServerLabel::Blamed => with_servers("server"),
+        ServerLabel::BlamedBeside(_) => {
+            format!("max without (subject_server) ({})", with_servers(&format!("server, {SENDER}")))
+        }
+    }
 }
 
 pub fn render(config: &Config) -> anyhow::Result<String> {
     let severities = match config.alerts.min_severity {
-        crate::config::Severity::Info => "",
-        crate::config::Severity::Warning => ", severity!=\"info\"",
-        crate::config::Severity::Critical => ", severity=\"critical\"",
+        Severity::Info => "",
+        Severity::Warning => ", severity!=\"info\"",
+        Severity::Critical => ", severity=\"critical\"",
     };
-    // Prometheus reads labels and annotations as templates.
-    let inert = |text: &str| text.replace("{{", "{{ \"{{\" }}");
-    let rule = |alert, expr, summary: &str| AlertingRule {
+    let rule = |alert, expr, summary: String| AlertingRule {
         alert,
         expr,
         hold: None,
         labels: config.alerts.labels.iter().map(|(name, value)| (name.clone(), inert(value))).collect(),
-        annotations: [("summary", summary.to_owned()), ("runbook_url", inert(&runbook_url(config, alert)))]
-            .into(),
+        annotations: [("summary", summary), ("runbook_url", inert(&runbook_url(config, alert)))].into(),
     };
-    let subject = "{{ range $name, $value := $labels }}{{ if ne $name \"severity\" }} {{ $name }}={{ $value }}{{ end }}{{ end }}";
-    let passed_on =
-        |own: &Rule| rule(own.name, expression(own, severities), &format!("{}:{subject}", own.name));
+    let passed_on = |own: &Rule| {
+        let mut passed = rule(own.name, expression(own, severities), rule_annotations::summary(own));
+        passed.annotations.insert("page_url", rule_annotations::page_url(config, own));
+        passed
+    };
     let mut all: Vec<_> = rules::ALL.iter().copied().map(passed_on).collect();
-    let unwatched = "No replwatch answers, so nothing watches replication{{ with $labels.clickhouse_cluster }} on {{ . }}{{ end }}";
-    let mut down = rule("ReplwatchDown", NO_DAEMON.to_owned(), unwatched);
-    down.hold = Some("5m");
-    down.labels.insert("severity".to_owned(), "critical".to_owned());
-    all.push(down);
+    if config.alerts.is_enabled(DOWN) {
+        let unwatched = "No replwatch answers, so nothing watches replication\
+            {{ with $labels.clickhouse_cluster }} on {{ . }}{{ end }}. Read the daemon's log, and start it.";
+        let mut down = rule(DOWN, NO_DAEMON.to_owned(), unwatched.to_owned());
+        down.hold = Some("5m");
+        down.labels.insert("severity".to_owned(), "critical".to_owned());
+        all.push(down);
+    }
     let file = BTreeMap::from([("groups", [Group { name: "replwatch", rules: all }])]);
     Ok(format!("# Generated by `replwatch rules`.\n{}", serde_saphyr::to_string(&file)?))
 }

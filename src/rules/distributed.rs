@@ -11,7 +11,8 @@ rule! {
     /// queue grows until the disk is full.
     ///
     /// **Confirm.** On that server, read `data_path`, `data_files`, `broken_data_files` and `last_exception`
-    /// in `system.distribution_queue`.
+    /// in `system.distribution_queue`. If the alert has a `sender`, the files are there, and `server` is their
+    /// dead destination.
     ///
     /// **Fix.** For `failing`, treat what the error names: start the destination, or give its table the
     /// columns that the inserts have. Sends resume by themselves, or at once with

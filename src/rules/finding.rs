@@ -7,7 +7,8 @@ use serde::ser::SerializeStruct;
 use serde::{Serialize, Serializer};
 
 use super::rule::Rule;
-use crate::base::labels::{Labels, identity};
+use super::server_label::ServerLabel;
+use crate::base::labels::{Labels, SENDER, identity};
 use crate::config::Severity;
 use crate::model::cause::FaultCause;
 use crate::model::view::Table;
@@ -27,9 +28,28 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// An alert is its name and labels. Cause, summary and severity may change within one incident.
+    /// An alert is its name and subject. Cause, summary, severity and the server to blame may change within one incident.
     pub fn id(&self) -> u64 {
-        identity(self.rule.name, self.labels.iter())
+        identity(self.rule.name, self.subject())
+    }
+
+    /// The labels that say what it is about: all but a `server` that is only blamed.
+    pub fn subject(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let others = self.labels.iter().filter(|(name, _)| !["server", SENDER].contains(name));
+        others.chain(self.own_server().map(|server| ("server", server)))
+    }
+
+    pub fn subject_labels(&self) -> Labels {
+        Labels::new(self.subject())
+    }
+
+    /// The server in its subject.
+    pub fn own_server(&self) -> Option<&str> {
+        match ServerLabel::of(self.rule.kind) {
+            ServerLabel::Blamed => None,
+            ServerLabel::BlamedBeside(label) if self.labels.get(label).is_some() => self.labels.get(SENDER),
+            ServerLabel::Subject | ServerLabel::BlamedBeside(_) => self.labels.get("server"),
+        }
     }
 
     /// Sorts the most severe first, and among those a wipe, which explains the rest.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::config::{Severity, Threshold};
 use crate::diagnosis::condition::Kind;
+use crate::model::cause::FaultCause;
 
 pub struct Rule {
     /// Also its key in the configuration, and its anchor in the runbooks.
@@ -20,6 +21,10 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// What to do first, with `{explain}` left in it.
+    pub fn advice(&self, cause: Option<FaultCause>) -> &'static str {
+        if cause == Some(FaultCause::Wiped) { super::ensemble::AFTER_A_WIPE } else { self.advice }
+    }
     /// Markdown.
     pub fn runbook(&self) -> String {
         self.runbook.iter().flat_map(|line| [line.strip_prefix(' ').unwrap_or(line), "\n"]).collect()

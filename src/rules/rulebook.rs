@@ -7,9 +7,8 @@ use std::time::Duration;
 use super::finding::Finding;
 use super::{ALL, of_kind};
 use crate::base::failure::Cause;
-use crate::base::labels::{CLUSTER, Labels};
+use crate::base::labels::{CLUSTER, Labels, SENDER};
 use crate::base::limits;
-use crate::base::text::explain_command;
 use crate::config::{Overrides, RuleSettings, Severity, Threshold};
 use crate::diagnosis::condition::{Condition, Kind};
 use crate::diagnosis::{Diagnosis, Thresholds};
@@ -59,18 +58,22 @@ impl<'a> Rulebook<'a> {
     pub fn finding(&self, condition: &Condition<'_>) -> Option<Finding> {
         let (severity, rule, subject) =
             (self.severity(condition)?, of_kind(condition.kind), &condition.subject);
-        let explain = subject
-            .table_name()
-            .map(|(database, table)| format!("Run `{}`.", explain_command(database, table)));
-        let is_wipe = condition.cause() == Some(FaultCause::Wiped);
-        let advice = if is_wipe { super::ensemble::AFTER_A_WIPE } else { rule.advice };
-        let advice = advice.replace("{explain}", &explain.unwrap_or_default());
+        let explain = condition.explain_command().map(|command| format!("Run `{command}`."));
+        let advice = rule.advice(condition.cause()).replace("{explain}", &explain.unwrap_or_default());
         let awaited = condition.fact().and_then(|fact| fact.awaits.as_deref());
+        let blamed = condition.fact().and_then(|fact| fact.blamed.as_deref());
+        // Only a Distributed table has a server of its own and blames another.
+        let own = subject.labels().map(|(name, value)| match name {
+            "server" if blamed.is_some() => (SENDER, value),
+            _ => (name, value),
+        });
         Some(Finding {
             rule,
             severity,
             hold: self.hold(rule.kind, subject.table_name()),
-            labels: Labels::new(subject.labels().into_iter().chain([(CLUSTER, self.cluster)])),
+            labels: Labels::new(
+                own.into_iter().chain([(CLUSTER, self.cluster), ("server", blamed.unwrap_or(""))]),
+            ),
             cause: condition.cause(),
             summary: format!("{} {advice}", condition.statement()),
             server: awaited.or(subject.server()).map(str::to_owned),

@@ -2,7 +2,6 @@
 //! faults share: that no output calls them healthy, when their finding may end, and when it must not.
 
 mod agreement;
-mod bundles;
 mod causes;
 mod checking;
 mod database_plans;
@@ -79,7 +78,7 @@ impl Alert {
             .report()
             .findings()
             .into_iter()
-            .find(|finding| finding.rule.name == self.name && finding.labels == labels)
+            .find(|finding| finding.rule.name == self.name && finding.subject_labels() == labels)
     }
 
     #[track_caller]

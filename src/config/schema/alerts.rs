@@ -12,23 +12,12 @@ use super::rules::{self, RuleKeys};
 use super::scalars::{Interval, SeverityName, Span, Text};
 use super::shapes::{List, Section, ShortOrLong};
 use super::surroundings::{SecretKey, Surroundings};
+use crate::base::labels;
 use crate::config::mistake::At;
 use crate::config::{Alertmanager, Alerts, HttpAuth, RuleSpec, Secret, Tls};
 
 /// What replwatch adds to an alert's own labels, for Alertmanager or on the `replwatch_alert` series.
 const ADDED_LABELS: [&str; 5] = ["alert", "alertname", "inhibited_by", "severity", "state"];
-/// An alert's own labels. They are defined in a later layer, and a test holds the two lists together.
-const SUBJECT_LABELS: [&str; 9] = [
-    "clickhouse_cluster",
-    "database",
-    "ensemble",
-    "replica",
-    "server",
-    "store",
-    "table",
-    "target",
-    "zookeeper_path",
-];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -102,6 +91,13 @@ impl AlertsKeys {
     }
 }
 
+impl Alerts {
+    /// For an alert about replwatch itself.
+    pub fn is_enabled(&self, alert: &str) -> bool {
+        self.rules.get(alert).is_none_or(|rule| rule.base.enabled != Some(false))
+    }
+}
+
 impl AlertmanagerKeys {
     fn validate(&self, surroundings: Surroundings) -> Result<Alertmanager> {
         let from_url = alertmanager(required("url", &self.url)?).at("url")?;
@@ -142,8 +138,7 @@ fn check_label_name(name: &str) -> Result<()> {
     let is_valid = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     ensure!(is_valid, "a label's name has only letters, digits and _, and starts with no digit");
-    let is_reserved =
-        ADDED_LABELS.contains(&name) || SUBJECT_LABELS.contains(&name) || name.starts_with("__");
+    let is_reserved = ADDED_LABELS.contains(&name) || labels::NAMES.contains(&name) || name.starts_with("__");
     ensure!(!is_reserved, "is a reserved label");
     Ok(())
 }

@@ -10,8 +10,11 @@ use super::checks::{each, each_word, optional};
 use super::cluster::table_pattern;
 use super::scalars::{Flag, Number, SeverityName, Span, Text};
 use super::shapes::{List, Section};
+use crate::base::labels::{DOWN, HEARTBEAT};
 use crate::config::mistake::{At, mistake, unknown};
 use crate::config::{Overrides, RuleSettings, RuleSpec, TablePattern, Threshold};
+
+const OWN_ALERTS: [&str; 2] = [HEARTBEAT, DOWN];
 
 /// Also the keys of an entry of `tables`, because serde cannot both flatten a struct and deny unknown keys.
 #[derive(Default, Deserialize)]
@@ -34,15 +37,32 @@ pub fn validate(
 ) -> Result<BTreeMap<String, RuleSettings>> {
     let mut rules = BTreeMap::new();
     for (name, keys) in written {
-        let Some(spec) = specs.iter().find(|spec| spec.name == name.as_str()) else {
-            return Err(unknown("rule", name, true, specs.iter().map(|spec| spec.name)));
+        let settings = match specs.iter().find(|spec| spec.name == name.as_str()) {
+            Some(spec) => keys.settings(spec),
+            None if OWN_ALERTS.contains(&name.as_str()) => keys.only_a_switch(),
+            None => {
+                return Err(unknown(
+                    "rule",
+                    name,
+                    true,
+                    specs.iter().map(|spec| spec.name).chain(OWN_ALERTS),
+                ));
+            }
         };
-        rules.insert(name.clone(), keys.settings(spec).at(name)?);
+        rules.insert(name.clone(), settings.at(name)?);
     }
     Ok(rules)
 }
 
 impl RuleKeys {
+    fn only_a_switch(&self) -> Result<RuleSettings> {
+        let Self { enabled, severity: None, hold: None, threshold: None, tables, patterns } = self else {
+            bail!("takes only `enabled`");
+        };
+        ensure!(tables.0.is_empty() && patterns.0.is_empty(), "takes only `enabled`");
+        let base = Overrides { enabled: enabled.map(|flag| flag.0), ..Overrides::default() };
+        Ok(RuleSettings { base, tables: Vec::new() })
+    }
     fn settings(&self, spec: &RuleSpec) -> Result<RuleSettings> {
         ensure!(self.patterns.0.is_empty(), mistake("match", "goes in an entry of `tables`"));
         let tables = each("tables", &self.tables, |entry| entry.table_overrides(spec))?.concat();

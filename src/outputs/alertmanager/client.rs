@@ -19,6 +19,7 @@ pub struct Client {
     pub label: String,
     http: reqwest::Client,
     url: String,
+    status_url: String,
     auth: HttpAuth,
     timeout: Duration,
     clock_ahead_millis: AtomicI64,
@@ -26,10 +27,12 @@ pub struct Client {
 
 impl Client {
     pub fn new(config: &config::Alertmanager, timeout: Duration) -> Result<Self, Failure> {
+        let api = format!("{}/api/v2", config.url.as_str().trim_end_matches('/'));
         Ok(Self {
             label: config::Endpoint::from_url(config.url.clone()).label(),
             http: http::client(&config.tls)?,
-            url: format!("{}/api/v2/alerts", config.url.as_str().trim_end_matches('/')),
+            url: format!("{api}/alerts"),
+            status_url: format!("{api}/status"),
             auth: config.auth.clone(),
             timeout,
             clock_ahead_millis: AtomicI64::new(0),
@@ -58,8 +61,18 @@ impl Client {
         Ok(self.active_alerts().await.ok())
     }
 
+    /// `None` if it does not say.
+    pub async fn started_at(&self) -> Option<String> {
+        let body = self.call(self.http.get(&self.status_url)).await.ok()?;
+        serde_json::from_slice::<serde_json::Value>(&body).ok()?.get("uptime")?.as_str().map(str::to_owned)
+    }
+
     /// In order, and no further than the first failure.
     pub async fn push(&self, alerts: &[WireAlert]) -> Result<(), Failure> {
+        // Only a push shows that it would take a page.
+        if alerts.is_empty() {
+            return self.post(alerts).await;
+        }
         for batch in alerts.chunks(BATCH) {
             self.post(batch).await?;
         }

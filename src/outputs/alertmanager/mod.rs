@@ -2,6 +2,7 @@
 
 mod client;
 mod outbox;
+mod page;
 #[cfg(test)]
 mod tests;
 mod wire;

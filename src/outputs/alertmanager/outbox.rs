@@ -6,50 +6,19 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use super::page::{Delivery, Knowledge, LIFETIME, Page, Times};
 use super::wire::WireAlert;
 use super::witnesses::Witnesses;
 use crate::alerts::{Alert, State};
 use crate::base::clock::{Moment, Now};
-use crate::base::labels::CLUSTER;
+use crate::base::labels::{CLUSTER, HEARTBEAT, Labels};
 use crate::config::{Config, Severity};
 use crate::diagnosis::condition::Kind;
 use crate::rules::finding::Finding;
 use crate::rules::of_kind;
 
-/// In resend intervals: how long a firing alert outlives its last push.
-const LIFETIME: u32 = 4;
-/// How long a daemon counts as seeing a fault after it last said so.
-const WITNESS_LIFETIME: u32 = 2;
-/// How long having seen a fault end entitles a daemon to resolve its alert.
+/// In resend intervals: how long having seen a fault end entitles a daemon to resolve its alert.
 const END_LIFETIME: u32 = 5;
-
-/// What this daemon knows of a page's fault.
-#[derive(Clone, Copy, PartialEq)]
-enum Knowledge {
-    /// It holds, and nothing explains it.
-    Firing,
-    /// It is in sight, but explained by another or in its quiet spell.
-    Watched,
-    Unknown,
-    Ended,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Delivery {
-    /// Alertmanager never had it, or has lost it.
-    Owed,
-    Active,
-    Resolved,
-}
-
-/// An alert that has fired. It stays a page until its fault ends, even if it comes to be inhibited.
-struct Page {
-    alert: Arc<Alert>,
-    knowledge: Knowledge,
-    delivery: Delivery,
-    ended_at: Option<Moment>,
-    has_sent_resolution: bool,
-}
 
 /// An alert's id, and its severity, which is a label.
 type Key = (u64, Severity);
@@ -69,34 +38,48 @@ pub struct Outbox {
     pages: BTreeMap<Key, Page>,
     /// By cluster. A later start shows that Alertmanager has lost its alerts meanwhile.
     heartbeat_starts: HashMap<String, i64>,
+    /// When Alertmanager said that it started, which shows the same where there is no heartbeat.
+    started_at: Option<String>,
     has_read: bool,
     delivered_at: Option<Moment>,
-}
-
-/// One round's times, by Alertmanager's clock.
-#[derive(Clone, Copy)]
-struct Times {
-    clock_ahead: i64,
-    now: i64,
-    witness_expires: i64,
-    alert_expires: i64,
+    last_round_failed: bool,
 }
 
 impl Outbox {
     /// `daemon` tells this process from its twins and its predecessors.
     pub fn new(daemon: u32) -> Self {
         let (pages, heartbeat_starts) = Default::default();
-        Self { daemon, pages, heartbeat_starts, has_read: false, delivered_at: None }
+        Self {
+            daemon,
+            pages,
+            heartbeat_starts,
+            started_at: None,
+            has_read: false,
+            delivered_at: None,
+            last_round_failed: false,
+        }
     }
 
     /// Whether anything has changed, the last round failed, or a resend is due.
     pub fn is_due(&self, config: &Config, alerts: &[Arc<Alert>], now: Now) -> bool {
         let current = by_id(alerts.iter());
-        self.delivered_at.is_none_or(|at| now.moment.since(at) >= config.alerts.resend_interval)
+        self.last_round_failed
+            || self.delivered_at.is_none_or(|at| now.moment.since(at) >= config.alerts.resend_interval)
             || alerts
                 .iter()
                 .any(|alert| fires(alert, config) && !self.pages.contains_key(&key(&alert.finding)))
             || self.pages.iter().any(|(key, page)| knowledge(*key, &current, config) != page.knowledge)
+    }
+
+    /// With the heartbeat off, call this before each `plan`. `None` if Alertmanager does not say when it started.
+    pub fn notice_start(&mut self, config: &Config, started_at: Option<String>, now: Now) {
+        let may_have_expired = self
+            .delivered_at
+            .is_some_and(|at| now.moment.since(at) >= config.alerts.resend_interval * LIFETIME);
+        if may_have_expired || started_at.is_none() || started_at != self.started_at {
+            self.owe_again(|_| true);
+        }
+        self.started_at = started_at;
     }
 
     /// `held` is what Alertmanager lists as active just now, or `None` if it takes alerts and does not list them.
@@ -112,29 +95,27 @@ impl Outbox {
         let times = Times::new(config, clock_ahead_millis, now);
         let adopted = held.map(|held| self.adopt(config, alerts, held, times)).unwrap_or_default();
         self.follow(config, alerts, &adopted, now.moment);
-        self.delivered_at = None;
+        self.last_round_failed = true;
+        let heartbeats = self.heartbeats(config, held, times);
 
-        let listed: HashMap<_, _> = held.into_iter().flatten().map(|alert| (alert.labels(), alert)).collect();
-        let mut heartbeats = Vec::new();
-        for cluster in &config.clusters {
-            let heartbeat = WireAlert::heartbeat(&cluster.name, config);
-            let start = listed.get(heartbeat.labels()).map(|held| held.starts_at_unix_millis());
-            if held.is_some() {
-                self.notice_loss(&cluster.name, start, times);
+        // Twins that page at the same instant may blame different servers. Both copies then last, and end together.
+        let mut listed: HashMap<Key, Vec<(Labels, &WireAlert)>> = HashMap::new();
+        for copy in held.into_iter().flatten() {
+            if let Some(finding) = copy.finding(config) {
+                listed.entry(key(&finding)).or_default().push((finding.labels, copy));
             }
-            heartbeats.push(heartbeat.lasting(start.unwrap_or(times.now), times.alert_expires));
         }
 
         let (mut push, mut ended_by_a_twin) = (Vec::new(), Vec::new());
-        self.pages.retain(|_, page| {
-            let own = WireAlert::of(&page.alert.finding, config);
-            let copy = listed.get(own.labels()).copied();
-            if let Some(copy) = copy {
+        self.pages.retain(|key, page| {
+            let copies = listed.remove(key).unwrap_or_default();
+            if let Some((labels, _)) = copies.first() {
                 // A twin has seen the fault come back, so the end that this daemon saw is out of date.
                 let was_over = page.knowledge == Knowledge::Ended && page.delivery == Delivery::Resolved;
-                if was_over && !Witnesses::of(copy, times.now).is_empty() {
+                if was_over && copies.iter().any(|(_, copy)| !Witnesses::of(copy, times.now).is_empty()) {
                     return false;
                 }
+                page.labels.clone_from(labels);
                 page.delivery = Delivery::Active;
             } else if held.is_some() && page.delivery == Delivery::Active {
                 page.delivery = Delivery::Resolved;
@@ -142,7 +123,13 @@ impl Outbox {
             if (page.knowledge, page.delivery) == (Knowledge::Unknown, Delivery::Resolved) {
                 ended_by_a_twin.push(page.alert.finding.clone());
             }
-            push.extend(page.message(own, copy, self.daemon, times));
+            let unlisted = copies.is_empty().then(|| (page.labels.clone(), None));
+            for (labels, copy) in
+                copies.into_iter().map(|(labels, copy)| (labels, Some(copy))).chain(unlisted)
+            {
+                let own = WireAlert::of(&page.alert.finding, &labels, config);
+                push.extend(page.message(own, copy, self.daemon, times));
+            }
             true
         });
         // Last, so that a heartbeat vouches for all that came before it.
@@ -157,9 +144,23 @@ impl Outbox {
         }
     }
 
+    fn heartbeats(&mut self, config: &Config, held: Option<&[WireAlert]>, times: Times) -> Vec<WireAlert> {
+        let mut heartbeats = Vec::new();
+        for cluster in config.clusters.iter().filter(|_| config.alerts.is_enabled(HEARTBEAT)) {
+            let heartbeat = WireAlert::heartbeat(&cluster.name, config);
+            let copy = held.into_iter().flatten().find(|copy| copy.labels() == heartbeat.labels());
+            let start = copy.map(WireAlert::starts_at_unix_millis);
+            if held.is_some() {
+                self.notice_loss(&cluster.name, start, times);
+            }
+            heartbeats.push(heartbeat.lasting(start.unwrap_or(times.now), times.alert_expires));
+        }
+        heartbeats
+    }
+
     /// Alertmanager has taken all of the latest round.
     pub fn delivered(&mut self, now: Now) {
-        self.delivered_at = Some(now.moment);
+        (self.delivered_at, self.last_round_failed) = (Some(now.moment), false);
         for page in self.pages.values_mut() {
             match (page.knowledge, page.delivery) {
                 (Knowledge::Ended, _) if page.has_sent_resolution => page.delivery = Delivery::Resolved,
@@ -201,10 +202,15 @@ impl Outbox {
     fn follow(&mut self, config: &Config, alerts: &[Arc<Alert>], adopted: &[Arc<Alert>], now: Moment) {
         for alert in adopted.iter().chain(alerts).filter(|alert| fires(alert, config)) {
             let key = key(&alert.finding);
-            let delivery = self.pages.get(&key).map_or(Delivery::Owed, |page| page.delivery);
+            let earlier = self.pages.remove(&key);
+            let delivery = earlier.as_ref().map_or(Delivery::Owed, |page| page.delivery);
+            let is_out = |page: &Page| page.ended_at.is_none() || page.delivery == Delivery::Active;
+            let labels =
+                earlier.filter(is_out).map_or_else(|| alert.finding.labels.clone(), |page| page.labels);
             let (alert, knowledge) = (alert.clone(), Knowledge::Unknown);
-            self.pages
-                .insert(key, Page { alert, knowledge, delivery, ended_at: None, has_sent_resolution: false });
+            let page =
+                Page { alert, labels, knowledge, delivery, ended_at: None, has_sent_resolution: false };
+            self.pages.insert(key, page);
         }
         let current = by_id(adopted.iter().chain(alerts));
         self.pages.retain(|key, page| {
@@ -221,59 +227,17 @@ impl Outbox {
     /// After a restart of Alertmanager, or a silence in which all expired, a missing alert was not resolved by a twin.
     fn notice_loss(&mut self, cluster: &str, heartbeat_start: Option<i64>, times: Times) {
         let known = self.heartbeat_starts.insert(cluster.to_owned(), heartbeat_start.unwrap_or(times.now));
-        if heartbeat_start.is_some_and(|start| known.is_none_or(|known| start <= known)) {
-            return;
+        if heartbeat_start.is_none_or(|start| known.is_some_and(|known| start > known)) {
+            self.owe_again(|page| page.labels.get(CLUSTER) == Some(cluster));
         }
+    }
+
+    fn owe_again(&mut self, may_be_lost: impl Fn(&Page) -> bool) {
         for page in self.pages.values_mut() {
-            if page.delivery == Delivery::Active && page.alert.finding.labels.get(CLUSTER) == Some(cluster) {
+            if page.delivery == Delivery::Active && may_be_lost(page) {
                 page.delivery = Delivery::Owed;
             }
         }
-    }
-}
-
-impl Page {
-    /// `own` is the alert in this daemon's words, and `held` as Alertmanager lists it.
-    fn message(
-        &mut self,
-        own: WireAlert,
-        held: Option<&WireAlert>,
-        daemon: u32,
-        times: Times,
-    ) -> Option<WireAlert> {
-        let own_start = self.alert.starts_at_unix_millis.saturating_add(times.clock_ahead);
-        let start = held.map_or(own_start, WireAlert::starts_at_unix_millis).min(times.now);
-        let mut witnesses = held.map(|held| Witnesses::of(held, times.now)).unwrap_or_default();
-        let was_witness = witnesses.remove(daemon);
-        let alert = match (self.knowledge, self.delivery) {
-            (Knowledge::Ended, Delivery::Active) if witnesses.is_empty() => {
-                self.has_sent_resolution = true;
-                return Some(witnesses.written_on(own).lasting(start, times.now));
-            }
-            // The last to see it resolves it.
-            (Knowledge::Ended, _) => {
-                self.has_sent_resolution = false;
-                held.filter(|_| was_witness)?.clone()
-            }
-            (Knowledge::Watched | Knowledge::Unknown, Delivery::Resolved) => return None,
-            // A twin's summary may be newer.
-            (Knowledge::Unknown, _) => held.cloned().unwrap_or(own),
-            (Knowledge::Firing | Knowledge::Watched, _) => {
-                witnesses.add(daemon, times.witness_expires);
-                own
-            }
-        };
-        Some(witnesses.written_on(alert).lasting(start, times.alert_expires))
-    }
-}
-
-impl Times {
-    fn new(config: &Config, clock_ahead: i64, now: Now) -> Self {
-        let now = now.unix_millis.saturating_add(clock_ahead);
-        let after = |periods: u32| {
-            now.saturating_add((config.alerts.resend_interval * periods).as_millis().try_into().unwrap_or(0))
-        };
-        Self { clock_ahead, now, witness_expires: after(WITNESS_LIFETIME), alert_expires: after(LIFETIME) }
     }
 }
 

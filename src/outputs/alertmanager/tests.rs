@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Outbox, WireAlert};
 use crate::alerts::{Alert, State};
 use crate::base::clock::{Moment, Now};
-use crate::base::labels::{CLUSTER, Labels};
+use crate::base::labels::{CLUSTER, HEARTBEAT, Labels};
 use crate::config::{self, Config, Severity};
 use crate::rules;
 use crate::rules::finding::Finding;
@@ -29,6 +29,8 @@ struct Site {
     /// Each change of whether Alertmanager has the page.
     changes: Vec<bool>,
     adoptions: usize,
+    /// Of Alertmanager, as its status would tell.
+    restarts: u32,
 }
 
 impl Site {
@@ -42,6 +44,7 @@ impl Site {
             held: Vec::new(),
             changes: Vec::new(),
             adoptions: 0,
+            restarts: 0,
         }
     }
 
@@ -61,6 +64,9 @@ impl Site {
         self.expire();
         let outbox = &mut self.daemons[daemon];
         if outbox.is_due(&self.config, alerts, self.now) {
+            if !self.config.alerts.is_enabled(HEARTBEAT) {
+                outbox.notice_start(&self.config, Some(self.restarts.to_string()), self.now);
+            }
             let held = self.lists_alerts.then_some(self.held.as_slice());
             let round = outbox.plan(&self.config, alerts, held, self.clock_ahead_millis, self.now);
             outbox.delivered(self.now);
@@ -205,4 +211,63 @@ fn each_cluster_has_a_heartbeat() {
     let mut site = Site::new();
     site.run(1, &[None]);
     assert_eq!(site.label_of("ReplwatchHeartbeat", CLUSTER), ["prod", "test"]);
+}
+
+fn blaming(server: &str) -> Option<Alert> {
+    let mut alert = seen()?;
+    alert.finding.labels = Labels::new(alert.finding.labels.iter().chain([("server", server)]));
+    Some(alert)
+}
+
+impl Site {
+    fn blamed(&self) -> Vec<&str> {
+        let pages = self.held.iter().filter(|held| held.labels()["alertname"] == LOST);
+        pages.map(|held| held.labels().get("server").map_or("", String::as_str)).collect()
+    }
+}
+
+#[test]
+fn a_page_keeps_the_server_that_it_went_out_with() {
+    for (first, later) in [("", "ch2"), ("ch2", ""), ("ch1", "ch2")] {
+        let mut site = Site::new();
+        site.run(2, &[blaming(first), blaming(later)]);
+        assert_eq!(site.blamed(), [first], "beside a twin");
+        site.daemons[0] = Outbox::new(3);
+        site.run(20, &[blaming(later)]);
+        assert_eq!((site.blamed(), &site.changes), (vec![first], &vec![true]), "after a restart");
+        site.held.clear();
+        site.run(2, &[blaming(later)]);
+        assert_eq!(site.blamed(), [first], "after a restart of Alertmanager");
+        site.run(1, &[None]);
+        site.run(1, &[blaming(later)]);
+        assert_eq!(site.blamed(), [later], "in the next incident");
+    }
+}
+
+#[test]
+fn the_pages_of_twins_that_raced_last_and_end_together() {
+    let mut site = Site::new();
+    site.run(1, &[blaming("ch1")]);
+    let unnoticed = std::mem::take(&mut site.held);
+    site.turn(1, &[Arc::new(blaming("ch2").unwrap())]);
+    site.held.extend(unnoticed);
+    site.run(20, &[blaming("ch1")]);
+    assert_eq!(site.blamed().len(), 2);
+    site.run(1, &[None]);
+    assert_eq!(site.changes, [true, false]);
+}
+
+#[test]
+fn without_a_heartbeat_a_lost_page_is_still_told_from_a_resolved_one() {
+    let config =
+        config::from_yaml(&format!("{CONFIG}alerts: {{rules: {{ReplwatchHeartbeat: {{enabled: false}}}}}}"));
+    let mut site = Site { config, ..Site::new() };
+    site.run(2, &[seen(), seen()]);
+    site.run(5, &[blind(), blind()]);
+    assert_eq!(site.held.len(), 1);
+    (site.held, site.restarts) = (Vec::new(), 1);
+    site.run(2, &[blind(), blind()]);
+    assert_eq!(site.changes, [true, false, true]);
+    site.run(20, &[None, blind()]);
+    assert_eq!(site.changes, [true, false, true, false]);
 }

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::base::labels::{self, Labels};
+use crate::base::labels::{self, HEARTBEAT, Labels};
 use crate::base::text;
 use crate::config::Config;
 use crate::model::cause::FaultCause;
-use crate::outputs::reference::{own_url, runbook_url};
+use crate::outputs::links::{own_url, page_url, runbook_url};
 use crate::rules;
 use crate::rules::finding::Finding;
 
-const HEARTBEAT: &str = "ReplwatchHeartbeat";
 /// Marks the alerts that a daemon pushed, as against those of the same name that Prometheus sent.
 const SOURCE: (&str, &str) = ("source", "replwatch");
 
@@ -30,10 +29,10 @@ pub struct WireAlert {
 }
 
 impl WireAlert {
-    /// It has no times until `lasting` gives them.
-    pub(super) fn of(finding: &Finding, config: &Config) -> Self {
-        let labels = finding.labels.iter().chain([("severity", finding.severity.as_str())]);
-        let alert = Self::new(config, finding.rule.name, labels, &finding.summary);
+    /// `labels` are the finding's, but for the server that they blame. It has no times until `lasting` gives them.
+    pub(super) fn of(finding: &Finding, labels: &Labels, config: &Config) -> Self {
+        let labels = labels.iter().chain([("severity", finding.severity.as_str())]);
+        let alert = Self::new(config, finding.rule.name, labels, &finding.summary, page_url(config, finding));
         match finding.cause {
             Some(cause) => alert.annotated("cause", Into::<&str>::into(cause).to_owned()),
             None => alert,
@@ -43,7 +42,13 @@ impl WireAlert {
     /// A dead daemon looks like a recovery. A dead man's switch on this alert tells them apart.
     pub(super) fn heartbeat(cluster: &str, config: &Config) -> Self {
         let labels = [(labels::CLUSTER, cluster), ("severity", "none")];
-        Self::new(config, HEARTBEAT, labels, "replwatch is running. Page if this alert stops.")
+        Self::new(
+            config,
+            HEARTBEAT,
+            labels,
+            "replwatch is running. Page if this alert stops.",
+            own_url(config),
+        )
     }
 
     fn new<'a>(
@@ -51,16 +56,18 @@ impl WireAlert {
         name: &'static str,
         labels: impl IntoIterator<Item = (&'static str, &'a str)>,
         summary: &str,
+        page_url: String,
     ) -> Self {
         let owned = |(name, value): (&str, &str)| (name.to_owned(), value.to_owned());
         let own_labels = labels.into_iter().chain([("alertname", name)]).map(owned);
         let runbook = runbook_url(config, name);
+        let annotations = [("summary", summary), ("page_url", &page_url), ("runbook_url", &runbook), SOURCE];
         Self {
             labels: config.alerts.labels.clone().into_iter().chain(own_labels).collect(),
-            annotations: [("summary", summary), ("runbook_url", runbook.as_str()), SOURCE].map(owned).into(),
+            annotations: annotations.map(owned).into(),
             starts_at: String::new(),
             ends_at: String::new(),
-            generator_url: own_url(config),
+            generator_url: page_url,
         }
     }
 
@@ -103,17 +110,19 @@ impl WireAlert {
         let annotation = |name: &str| self.annotations.get(name).map(|value| text::printable(value));
         let rule = rules::named(label("alertname")?)?;
         let labels = Labels::new(labels::NAMES.into_iter().filter_map(|name| Some((name, label(name)?))));
-        let finding = Finding {
+        let mut finding = Finding {
             rule,
             severity: label("severity")?.parse().ok()?,
             hold: rule.hold,
             labels,
             cause: annotation("cause").as_deref().and_then(FaultCause::named),
             summary: annotation("summary")?,
-            server: label("server").map(str::to_owned),
+            server: None,
             ensemble: label("ensemble").map(str::to_owned),
         };
-        let is_ours = annotation(SOURCE.0)? == SOURCE.1 && Self::of(&finding, config).labels == self.labels;
+        finding.server = finding.own_server().map(str::to_owned);
+        let is_ours = annotation(SOURCE.0)? == SOURCE.1
+            && Self::of(&finding, &finding.labels, config).labels == self.labels;
         is_ours.then_some(finding)
     }
 }

@@ -1,7 +1,7 @@
 //! Alertmanager with the shipped grouping, and the pages that it sends.
 
 use serde_json::{Value, json};
-use xtask::{Alertmanager, wait_for_with};
+use xtask::{Alertmanager, Webhook, wait_for_with, workspace_root};
 
 const SHIPPED: &str = include_str!("../../../deploy/alertmanager/alertmanager.yml");
 
@@ -10,13 +10,24 @@ pub struct Pager {
 }
 
 impl Pager {
-    /// Only the waits and the receivers' addresses differ from what is shipped.
     pub fn start() -> Self {
+        Self::with_chat(None)
+    }
+
+    /// Only the waits and the receivers' addresses differ from what is shipped. `chat` stands in for Slack.
+    pub fn with_chat(chat: Option<&Webhook>) -> Self {
         let mut config: Value = serde_saphyr::from_str(SHIPPED).expect("the shipped config is YAML");
         config["route"]["group_wait"] = json!("1s");
         config["route"]["group_interval"] = json!("2s");
         for receiver in config["receivers"].as_array_mut().expect("the shipped config has receivers") {
             receiver["webhook_configs"][0]["url"] = json!("WEBHOOK_URL");
+        }
+        config["templates"][0] =
+            json!(workspace_root().join("deploy/alertmanager").join(text(&config["templates"][0])));
+        let slack = &mut config["receivers"][0]["slack_configs"];
+        match chat {
+            Some(chat) => slack[0]["api_url"] = json!(chat.url),
+            None => *slack = json!([]),
         }
         Self { alertmanager: Alertmanager::builder().config(&config.to_string()).start() }
     }
