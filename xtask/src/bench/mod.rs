@@ -2,6 +2,7 @@
 //!
 //! A missed target is a row and an exit code. Work that was not really done is a panic, never a figure.
 
+mod gates;
 mod limits;
 mod load;
 mod locks;
@@ -49,6 +50,8 @@ enum Part {
     Parts,
     /// The repair of 200 tables after a wipe, on real servers
     Repair,
+    /// The gates, on 1,000 real tables
+    Gates,
     /// Scrapes, memory and growth, at sizes that need a stand-in
     Scale,
     /// The limits on series, findings and locks, under a cap on memory and time
@@ -74,6 +77,9 @@ pub fn run(options: &Options) -> ExitCode {
     }
     if wanted(Part::Repair) {
         repair::run(&binary, &mut results);
+    }
+    if wanted(Part::Gates) {
+        gates::run(&binary, &mut results);
     }
     let stage = LazyCell::new(|| Stage { binary: &binary, original: Original::start() });
     if wanted(Part::Parts) {
