@@ -15,6 +15,7 @@ mod rule_annotations;
 pub mod rule_file;
 pub mod state;
 pub mod store_probe;
+pub mod trends;
 pub mod verification;
 
 use crate::base::text::printable;

@@ -18,8 +18,10 @@ use super::{CurrentConfig, limits};
 const HEADERS: [(HeaderName, &str); 4] = [
     (
         header::CONTENT_SECURITY_POLICY,
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+        // The hash is of outputs/page/slash.js.
+        "default-src 'none'; script-src 'self' 'sha256-bM+TliNij3igKm2JUKwlNVRZo+tCaufpKJ0ymkG9sFg='; \
+         style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; \
+         frame-ancestors 'none'",
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::REFERRER_POLICY, "no-referrer"),

@@ -9,6 +9,7 @@ mod history;
 mod limits;
 mod routes;
 mod server;
+mod site;
 mod table_reads;
 #[cfg(test)]
 mod tests;

@@ -1,4 +1,4 @@
-//! What each path serves. Only `/table` may touch the cluster, and `table_reads` bounds that.
+//! What each path serves. Of these, only `/table` touches the cluster, and `table_reads` bounds that.
 
 use std::sync::Arc;
 
@@ -10,10 +10,8 @@ use axum::routing::get;
 use serde::Deserialize;
 use tokio::sync::watch::Receiver;
 
-use super::limits;
-use super::table_reads::TableReads;
-use super::workers::Workers;
-use crate::outputs::page::{self, TableName};
+use super::site::{Site, internal_error};
+use crate::outputs::page::{self, Listing, TableName};
 use crate::outputs::report::Report;
 use crate::outputs::state::DaemonState;
 
@@ -22,36 +20,13 @@ pub const READY: &str = "/-/ready";
 
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-pub(super) struct Site {
-    state: Receiver<Arc<DaemonState>>,
-    renderers: Workers,
-    table_reads: TableReads,
-}
-
-impl Site {
-    pub(super) fn state(&self) -> Arc<DaemonState> {
-        self.state.borrow().clone()
-    }
-
-    /// The state is taken when the work starts, so that a queue holds no old ones alive.
-    pub(super) async fn render(
-        &self,
-        render: impl FnOnce(&DaemonState) -> Response + Send + 'static,
-    ) -> Response {
-        let states = self.state.clone();
-        let rendering = self.renderers.run(move || {
-            let state = states.borrow().clone();
-            render(&state)
-        });
-        rendering.await.unwrap_or_else(internal_error)
-    }
-}
-
 pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
-    let site = Site { state, renderers: Workers::new(limits::RENDERS), table_reads: TableReads::default() };
     let mut router = Router::new()
         .route("/", get(status))
         .route("/table", get(table))
+        .route("/tables", get(|site, query| list(site, query, page::table_list)))
+        .route("/alerts", get(|site, query| list(site, query, page::alert_list)))
+        .route("/collectors", get(|site, query| list(site, query, page::collector_list)))
         .route("/runbooks", get(runbooks))
         .route("/metrics", get(metrics))
         .route("/api/v1/findings", get(findings))
@@ -64,11 +39,9 @@ pub fn router(state: Receiver<Arc<DaemonState>>) -> Router {
         router =
             router.route(path, get(move || async move { ([(header::CONTENT_TYPE, content_type)], content) }));
     }
-    router.fallback(|| async { (StatusCode::NOT_FOUND, "no such page\n") }).with_state(Arc::new(site))
-}
-
-pub(super) fn internal_error() -> Response {
-    (StatusCode::INTERNAL_SERVER_ERROR, "rendering failed; see the daemon's log\n").into_response()
+    router
+        .fallback(|| async { (StatusCode::NOT_FOUND, "no such page\n") })
+        .with_state(Arc::new(Site::new(state)))
 }
 
 #[derive(Deserialize)]
@@ -81,17 +54,29 @@ async fn status(State(site): State<Arc<Site>>, Query(search): Query<Search>) -> 
     site.render(move |state| Html(page::status(state, &search.q)).into_response()).await
 }
 
+async fn list(
+    State(site): State<Arc<Site>>,
+    Query(listing): Query<Listing>,
+    render: fn(&DaemonState, &Listing) -> Result<String, String>,
+) -> Response {
+    site.render(move |state| match render(state, &listing) {
+        Ok(page) => Html(page).into_response(),
+        Err(page) => (StatusCode::NOT_FOUND, Html(page)).into_response(),
+    })
+    .await
+}
+
 async fn table(State(site): State<Arc<Site>>, Query(name): Query<TableName>) -> Response {
+    // Half a name is a search, and none finds every table.
+    if name.database.is_empty() || name.table.is_empty() {
+        let listing = Listing { cluster: name.cluster, q: name.database + &name.table, page: 1 };
+        return list(State(site), Query(listing), page::table_list).await;
+    }
     let (state, wanted) = (site.state(), name.clone());
-    let is_watched = site.renderers.run(move || {
-        wanted.cluster_in(&state).is_some_and(|cluster| {
-            !cluster.watch.view(&cluster.snapshot).shards_of(&wanted.database, &wanted.table).is_empty()
-        })
-    });
     // A table that is not watched costs the cluster nothing.
-    let fresh = match is_watched.await {
-        Some(true) => site.table_reads.get(site.state(), &name).await,
-        _ => Err("the table has only just appeared".to_owned()),
+    let fresh = match site.renderers.run(move || wanted.fingerprint_in(&state)).await.flatten() {
+        Some(fingerprint) => site.table_reads.get(site.state(), &name, fingerprint).await,
+        None => Err("the table has only just appeared".to_owned()),
     };
     site.render(move |state| match page::table(state, &name, fresh.as_deref().map_err(String::as_str)) {
         Some(page) => Html(page).into_response(),

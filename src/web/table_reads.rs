@@ -25,12 +25,19 @@ pub struct TableReads {
     /// When the latest reading ended. It is locked for as long as one runs.
     turn: Arc<tokio::sync::Mutex<Option<Moment>>>,
     /// `PAUSE` and `KEPT_FOR` keep this to a handful.
-    recent: Arc<Mutex<HashMap<TableName, (Moment, Outcome)>>>,
+    recent: Arc<Mutex<HashMap<TableName, Kept>>>,
+}
+
+struct Kept {
+    at: Moment,
+    /// Of the table as it was then.
+    fingerprint: u64,
+    outcome: Outcome,
 }
 
 impl TableReads {
-    pub async fn get(&self, state: Arc<DaemonState>, name: &TableName) -> Outcome {
-        if let Some(outcome) = self.kept(name) {
+    pub async fn get(&self, state: Arc<DaemonState>, name: &TableName, fingerprint: u64) -> Outcome {
+        if let Some(outcome) = self.kept(name, fingerprint) {
             return outcome;
         }
         let rested = |ended: Moment| Moment::now().since(ended) >= PAUSE;
@@ -44,17 +51,20 @@ impl TableReads {
             let read_at = Moment::now();
             *turn = Some(read_at);
             let outcome = read(state, &name, read_at).await;
-            lock(&recent).insert(name, (Moment::now(), outcome.clone()));
+            lock(&recent).insert(name, Kept { at: Moment::now(), fingerprint, outcome: outcome.clone() });
             *turn = Some(Moment::now());
             outcome
         });
         reading.await.unwrap_or_else(|_| Err("the extra reads failed; see the daemon's log".to_owned()))
     }
 
-    fn kept(&self, name: &TableName) -> Option<Outcome> {
+    /// What was read before a replica changed its state would contradict the tiles.
+    fn kept(&self, name: &TableName, fingerprint: u64) -> Option<Outcome> {
         let mut recent = lock(&self.recent);
-        recent.retain(|_, (at, _)| Moment::now().since(*at) < KEPT_FOR);
-        recent.get(name).map(|(_, outcome)| outcome.clone())
+        recent.retain(|_, kept| Moment::now().since(kept.at) < KEPT_FOR);
+        let kept =
+            recent.get(name).filter(|kept| kept.outcome.is_err() || kept.fingerprint == fingerprint)?;
+        Some(kept.outcome.clone())
     }
 }
 
@@ -66,8 +76,9 @@ async fn read(state: Arc<DaemonState>, name: &TableName, read_at: Moment) -> Out
     drop(state);
     // Only this table, and what concerns it, stays in memory while it is read.
     let mut report = monitor.report(&snapshot, stepped);
-    let is_asked = |database: &str, table: &str| database == name.database && table == name.table;
-    let (view, shards) = (&report.view, report.view.shards_of(&name.database, &name.table));
+    let (view, shards) = (&report.view, name.shards_in(&report.view));
+    let own_names: Vec<&str> = shards.iter().map(|shard| shard.name).collect();
+    let is_asked = |database: &str, table: &str| database == name.database && own_names.contains(&table);
     let conditions = &mut report.diagnosis.conditions;
     conditions.retain(|condition| shards.iter().any(|shard| condition.subject.concerns(view, shard)));
     conditions.shrink_to_fit();

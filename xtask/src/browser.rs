@@ -43,7 +43,7 @@ impl Browser {
     pub const PLAIN_HOST: &str = "replwatch.test";
 
     /// The arguments of a Chromium that keeps to loopback and to this profile.
-    pub fn flags(profile: &Path) -> Vec<String> {
+    fn flags(profile: &Path) -> Vec<String> {
         // Chromium does not start as root with its sandbox on.
         let is_root = profile.metadata().or_panic("look at the profile").uid() == 0;
         let fixed = FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).map(str::to_owned);
@@ -138,10 +138,14 @@ impl Browser {
         self.evaluate("window.pasted").as_str().unwrap_or_default().to_owned()
     }
 
-    /// A PNG of the window at this size, in base64.
-    pub fn screenshot(&mut self, (width, height): (u32, u32), scheme: &str) -> String {
+    pub fn resize(&mut self, width: u64, height: u64) {
         let size = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.call("Emulation.setDeviceMetricsOverride", size);
+    }
+
+    /// A PNG of the window at this size, in base64.
+    pub fn screenshot(&mut self, (width, height): (u64, u64), scheme: &str) -> String {
+        self.resize(width, height);
         let features = json!([{"name": "prefers-color-scheme", "value": scheme}]);
         self.call("Emulation.setEmulatedMedia", json!({"features": features}));
         self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap_or_default().to_owned()

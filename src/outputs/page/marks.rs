@@ -68,6 +68,12 @@ impl<'a> Marks<'a> {
         self.0.get(&Place::Table(table.ensemble, table.path, replica)).copied().unwrap_or(FINE)
     }
 
+    /// Of the shard and its replicas.
+    pub fn worst(&self, table: &Table<'a>) -> Tone {
+        let replicas = table.replicas.iter().map(|replica| self.replica(table, replica.name));
+        replicas.chain(self.table(table)).map(|(tone, _)| tone).max().unwrap_or(Tone::Unknown)
+    }
+
     pub fn server(&self, name: &'a str) -> Option<Mark> {
         self.0.get(&Place::Server(name)).copied()
     }

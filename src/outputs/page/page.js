@@ -23,32 +23,90 @@ const plan = document.getElementById("plan");
 const storageKey = `replwatch plan ${location.pathname} ${plan?.dataset.subject}`;
 
 /**
- * Replaces an element's content with the fresh page's, keeping what is open, scrolled and focused.
+ * What makes a node the same one in a fresh page. Nodes that have the same key are paired in order.
+ * @param {Node} node
+ */
+function key(node) {
+  if (!(node instanceof Element)) return node.nodeName;
+  const own = node.id || node.getAttribute("data-key") || node.getAttribute("href") || node.classList[0];
+  return `${node.nodeName} ${own ?? ""}`;
+}
+
+/**
+ * Makes `shown` like `next` with the fewest changes. What stays the same keeps its focus, selection and scrolling, so
+ * nothing need ever be held back.
+ * @param {Node} shown
+ * @param {Node} next
+ */
+function update(shown, next) {
+  if (shown.isEqualNode(next)) return;
+  if (!(shown instanceof Element && next instanceof Element)) {
+    shown.nodeValue = next.nodeValue;
+    return;
+  }
+  // These are the reader's: what is unfolded, and a button that says "Copied".
+  if (shown.matches(".copy")) return;
+  for (const name of new Set([...shown.getAttributeNames(), ...next.getAttributeNames()])) {
+    const value = next.getAttribute(name);
+    if (name === "open" || value === shown.getAttribute(name)) continue;
+    if (value === null) shown.removeAttribute(name);
+    else shown.setAttribute(name, value);
+  }
+  arrange(shown, pair(shown, next));
+}
+
+/**
+ * Updates the children that both have, and removes those that only `shown` has.
+ * @param {Element} shown
+ * @param {Element} next
+ * @returns {ChildNode[]} The children that `shown` is to have.
+ */
+function pair(shown, next) {
+  /** @type {Map<string, ChildNode[]>} */
+  const unpaired = new Map();
+  for (const child of shown.childNodes) {
+    const alike = unpaired.get(key(child)) ?? [];
+    alike.push(child);
+    unpaired.set(key(child), alike);
+  }
+  const children = [...next.childNodes].map((child) => {
+    const old = unpaired.get(key(child))?.shift();
+    if (old) update(old, child);
+    return old ?? child;
+  });
+  for (const gone of [...unpaired.values()].flat()) gone.remove();
+  return children;
+}
+
+/**
+ * A node that is moved loses its focus and selection, so the others are put around the one that is in use.
+ * @param {Element} parent
+ * @param {ChildNode[]} children
+ */
+function arrange(parent, children) {
+  const selection = document.getSelection();
+  const inUse = selection?.type === "Range" ? selection.anchorNode : document.activeElement;
+  let place = parent.firstChild;
+  for (const child of children) {
+    if (child === place || child.contains(inUse)) place = child.nextSibling;
+    else parent.insertBefore(child, place);
+  }
+}
+
+/**
  * @param {string} id
  * @param {Document} fresh
- * @returns {boolean} If false, it was left as it is.
  */
-function replace(id, fresh) {
+function updatePart(id, fresh) {
   const [shown, next] = [document.getElementById(id), fresh.getElementById(id)];
   if (!shown || !next) throw new Error("the reply is not replwatch's page");
-  const selection = document.getSelection();
-  // Text that is being selected stays put. The verdict is never held back.
-  if (id !== "verdict" && selection?.toString() && shown.contains(selection.anchorNode)) return false;
-
-  const controls = () => [...shown.querySelectorAll("a, button, input, summary")];
-  const scrollers = () => [...shown.querySelectorAll(".scroll, pre")];
-  const focused = controls().findIndex((control) => control === document.activeElement);
-  const offsets = scrollers().map((box) => ({ left: box.scrollLeft, top: box.scrollTop }));
-  const page = { left: window.scrollX, top: window.scrollY };
-  for (const details of shown.querySelectorAll("details")) {
-    fresh.getElementById(details.id)?.toggleAttribute("open", details.open);
+  const focused = document.activeElement;
+  update(shown, next);
+  // A row that changes lists is made anew.
+  if (focused instanceof HTMLAnchorElement && focused !== document.activeElement) {
+    const links = [focused, ...shown.querySelectorAll("a")];
+    links.find((link) => link.isConnected && link.isEqualNode(focused))?.focus({ preventScroll: true });
   }
-  shown.replaceChildren(...next.childNodes);
-  scrollers().forEach((box, index) => box.scrollTo(offsets[index]));
-  const control = controls()[focused];
-  if (control instanceof HTMLElement) control.focus({ preventScroll: true });
-  window.scrollTo(page);
-  return true;
 }
 
 /** @param {string} problem Why what is shown is out of date; empty if it is not. */
@@ -56,34 +114,40 @@ function showOffline(problem) {
   const notice = document.getElementById("offline");
   if (!notice) return;
   notice.hidden = !problem;
-  notice.textContent =
-    problem && `? replwatch is not answering (${problem}). This page is as of ${answeredAt.toLocaleString()}.`;
+  notice.textContent = problem && `? ${problem}. This page is as of ${answeredAt.toLocaleString()}.`;
   document.body.classList.toggle("stale", !notice.hidden);
-  if (problem) document.title = "? Not answering · replwatch";
+  if (problem) document.title = "? Out of date · replwatch";
 }
 
 async function refresh() {
+  // Timers stand still while a phone or a laptop sleeps.
+  const hasSlept = Date.now() - answeredAt.getTime() > REFRESH_MS + TIMEOUT_MS;
+  if (hasSlept && !document.body.classList.contains("stale")) showOffline("Waiting for replwatch");
   if (isRefreshing) return;
   isRefreshing = true;
   clearTimeout(timer);
   try {
     // A URL that was opened with a password in it may not be fetched as it is.
     const url = location.origin + location.pathname + location.search;
-    const reply = await fetch(url, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    // A table that is gone has a page too.
-    if (!reply.ok && reply.status !== 404) throw new Error(`HTTP ${reply.status}`);
+    const headers = { "X-Replwatch-Refresh": "1" };
+    const reply = await fetch(url, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    // A table that is gone has a page too, and so has a wrong address.
+    if (!reply.ok && ![400, 404].includes(reply.status)) throw new Error(`HTTP ${reply.status}`);
     const fresh = new DOMParser().parseFromString(await reply.text(), "text/html");
     const top = plan?.getBoundingClientRect().top ?? Infinity;
-    replace("verdict", fresh);
-    replace("content", fresh);
-    if (plan && !kept && replace("plan", fresh)) planShownAt = Date.now();
+    updatePart("verdict", fresh);
+    updatePart("content", fresh);
+    if (plan && !kept) {
+      updatePart("plan", fresh);
+      planShownAt = Date.now();
+    }
     document.title = fresh.title;
     answeredAt = new Date();
     showOffline("");
     // What is above the plan grows and shrinks as a recovery goes on. That must not move the step at hand.
     if (plan && top < innerHeight / 2) scrollBy(0, plan.getBoundingClientRect().top - top);
   } catch (error) {
-    showOffline(error instanceof Error ? error.message : "no reply");
+    showOffline(`replwatch is not answering (${error instanceof Error ? error.message : "no reply"})`);
   }
   describeKept();
   isRefreshing = false;
@@ -201,4 +265,6 @@ if (document.getElementById("verdict")) {
   timer = setTimeout(refresh, REFRESH_MS);
   // Whoever comes back from a terminal wants to see what the step did.
   window.addEventListener("focus", refresh);
+  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  document.getElementById("scriptless")?.remove();
 }

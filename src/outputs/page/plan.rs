@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::parts::{Tone, badge, command};
+use super::parts::{Tone, badge, command, sentence};
 use crate::base::clock::Moment;
 use crate::plans::explanation::ShardExplanation;
 use crate::plans::step::{Action, Step};
@@ -88,7 +88,7 @@ fn step(step: &Step) -> Markup {
             _ => {},
         }
         @if step.destructive { (badge(Tone::Critical, "destructive")) " " }
-        (step.description)
+        (sentence(&step.description))
     };
     html! {
         li.step {
@@ -97,7 +97,7 @@ fn step(step: &Step) -> Markup {
             } @else {
                 label { input type="checkbox" name=(step.id) title="Done" autocomplete="off"; span { (words) } }
             }
-            @if let Some(risk) = &step.risk { p { strong { "Risk: " } (risk) } }
+            @if let Some(risk) = &step.risk { p { strong { "Risk: " } (sentence(risk)) } }
             @for (label, line) in step.commands() { small { (label) } (command(&line)) }
             @match &step.action {
                 Action::Confirm { needs_id, then } => {

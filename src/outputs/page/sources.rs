@@ -5,7 +5,7 @@ use std::time::Duration;
 use maud::{Markup, html};
 
 use super::marks::{Mark, Marks};
-use super::parts::{Tone, ago, and_more, badge};
+use super::parts::{PAGE_ROWS, Tone, ago, badge, see_all, sentence, server_link, server_url};
 use crate::base::parse::four_letter::{Answer, Stats};
 use crate::base::text::{count, span};
 use crate::cluster_report::ClusterReport;
@@ -14,14 +14,16 @@ use crate::model::snapshot::HealthEntry;
 use crate::model::view::View;
 use crate::outputs::store_probe;
 
-const COLLECTOR_ROWS: usize = 300;
+fn line(name: &Markup, tone: Tone, word: &str, detail: &str) -> Markup {
+    html! { div.line { (name) (badge(tone, word)) span.muted { (sentence(detail)) } } }
+}
 
-fn line(name: &str, tone: Tone, word: &str, detail: &str) -> Markup {
-    html! { div.line { code { (name) } (badge(tone, word)) span.muted { (detail) } } }
+fn code(name: &str) -> Markup {
+    html! { code { (name) } }
 }
 
 /// For a target that has no current reading.
-fn unread(name: &str, health: Option<&Health>) -> Markup {
+fn unread(name: &Markup, health: Option<&Health>) -> Markup {
     match health.and_then(|health| health.failure.as_ref()) {
         Some(failure) => {
             line(name, Tone::Unknown, &failure.cause.to_string().replace('_', " "), &failure.message)
@@ -33,13 +35,14 @@ fn unread(name: &str, health: Option<&Health>) -> Markup {
 pub fn servers(cluster: &ClusterReport<'_>) -> Markup {
     let marks = Marks::new(cluster);
     let lines = cluster.view.servers.iter().map(|server| {
-        let name = server.name();
+        let (view, name) = (&cluster.view, server.name());
+        let link = html! { a href=(server_url(view.cluster(), name)) { (view.server_title(name)) } };
         let Some(info) = server.info() else {
-            return unread(name, cluster.view.snapshot.server.get(name).map(|reading| &reading.health));
+            return unread(&link, view.snapshot.server.get(name).map(|reading| &reading.health));
         };
         let (tone, word) = marks.server(name).unwrap_or((Tone::Ok, "up"));
         let uptime = span(Duration::from_secs(info.uptime_seconds));
-        line(name, tone, word, &format!("{} · running for {uptime}", info.version))
+        line(&link, tone, word, &format!("{} · running for {uptime}", info.version))
     });
     html! { div.card { @for line in lines { (line) } } }
 }
@@ -66,21 +69,22 @@ fn sessions(view: &View<'_>, ensemble: &str, mark: Option<Mark>) -> Markup {
     let working = known.iter().filter(|up| **up).count();
     let (tone, word) = mark.unwrap_or((Tone::Ok, "available"));
     line(
-        ensemble,
+        &code(ensemble),
         tone,
         word,
         &format!("sessions work on {working} of {} read", count(known.len(), "server")),
     )
 }
 
-fn member(view: &View<'_>, host: &str) -> Markup {
+pub fn member(view: &View<'_>, host: &str) -> Markup {
+    let name = server_link(view.cluster(), host);
     match view.snapshot.members.current(host) {
-        Some(Answer::Serving(stats)) => line(host, Tone::Ok, &stats.role, &load(stats)),
+        Some(Answer::Serving(stats)) => line(&name, Tone::Ok, &stats.role, &load(stats)),
         Some(Answer::NotServing) => {
-            line(host, Tone::Warning, "not serving", "running, but outside any quorum")
+            line(&name, Tone::Warning, "not serving", "running, but outside any quorum")
         }
-        Some(Answer::Forbidden) => line(host, Tone::Unknown, "will not say", "srvr and mntr are forbidden"),
-        None => unread(host, view.snapshot.members.get(host).map(|reading| &reading.health)),
+        Some(Answer::Forbidden) => line(&name, Tone::Unknown, "will not say", "srvr and mntr are forbidden"),
+        None => unread(&name, view.snapshot.members.get(host).map(|reading| &reading.health)),
     }
 }
 
@@ -108,33 +112,47 @@ pub fn stores(cluster: &ClusterReport<'_>) -> Markup {
 fn store(view: &View<'_>, name: &str, mark: Option<Mark>) -> Markup {
     let probes = &view.snapshot.store_probe;
     let Some(probe) = probes.current(name) else {
-        return unread(name, probes.get(name).map(|reading| &reading.health));
+        return unread(&code(name), probes.get(name).map(|reading| &reading.health));
     };
     let (tone, word) = mark.unwrap_or((Tone::Ok, "up"));
-    line(name, tone, word, &store_probe::facts(probe).join(" · "))
+    line(&code(name), tone, word, &store_probe::facts(probe).join(" · "))
+}
+
+fn is_well(entry: &HealthEntry<'_>) -> bool {
+    entry.health.is_up() && entry.health.gap.is_none()
+}
+
+/// Each collector with each of its targets, the failing ones first.
+pub fn polls<'a>(view: &View<'a>) -> Vec<HealthEntry<'a>> {
+    let mut entries: Vec<_> = view.snapshot.health().collect();
+    entries.sort_by_key(|entry| (is_well(entry), entry.health.last_failure.is_none()));
+    entries
 }
 
 pub fn collectors(cluster: &ClusterReport<'_>) -> Markup {
-    let is_well = |entry: &HealthEntry<'_>| entry.health.is_up() && entry.health.gap.is_none();
-    let mut entries: Vec<_> = cluster.view.snapshot.health().collect();
-    entries.sort_by_key(|entry| (is_well(entry), entry.health.last_failure.is_none()));
+    let (view, entries) = (&cluster.view, polls(&cluster.view));
     let well = entries.iter().filter(|entry| is_well(entry)).count();
     let tone = if well == entries.len() && well > 0 { Tone::Ok } else { Tone::Unknown };
     html! {
-        details.card id={ "collectors-" (cluster.view.cluster()) } open {
+        details.card id={ "collectors-" (view.cluster()) } {
             summary { (badge(tone, &format!("{well} of {} polls succeed", entries.len()))) }
-            div.scroll.tall {
-                table {
-                    thead { tr { @for title in ["Collector", "Target", "State", "Polled", "Took", "Last error"] { th { (title) } } } }
-                    tbody { @for entry in entries.iter().take(COLLECTOR_ROWS) { (collector(entry)) } }
-                }
-            }
-            (and_more(entries.len(), COLLECTOR_ROWS))
+            div.scroll.tall { (poll_table(view, &entries[..entries.len().min(PAGE_ROWS)])) }
+            @if entries.len() > PAGE_ROWS { (see_all("collectors", view.cluster(), "")) }
         }
     }
 }
 
-fn collector(entry: &HealthEntry<'_>) -> Markup {
+pub fn poll_table(view: &View<'_>, entries: &[HealthEntry<'_>]) -> Markup {
+    html! {
+        table.stacks {
+            thead { tr { @for title in ["Collector", "Target", "State", "Polled", "Took", "Last error"] { th { (title) } } } }
+            tbody { @for entry in entries { (collector(view, entry)) } }
+        }
+    }
+}
+
+fn collector(view: &View<'_>, entry: &HealthEntry<'_>) -> Markup {
+    let is_server = view.servers.iter().any(|server| server.name() == entry.target);
     let health = entry.health;
     let (tone, word) = match (health.at, &health.failure, &health.gap) {
         (None, ..) => (Tone::Unknown, "waiting"),
@@ -143,15 +161,15 @@ fn collector(entry: &HealthEntry<'_>) -> Markup {
         _ => (Tone::Ok, "ok"),
     };
     html! {
-        tr {
+        tr data-key={ (entry.collector.name()) " " (entry.target) } {
             td { (entry.collector.name()) }
-            td { code { (entry.target) } }
+            td { @if is_server { (server_link(view.cluster(), entry.target)) } @else { (code(entry.target)) } }
             td { (badge(tone, word)) }
-            td { (health.at.map_or("never".to_owned(), ago)) }
-            td { @if health.at.is_some() { (span(health.took)) } }
+            td data-title="polled" { (health.at.map_or("never".to_owned(), ago)) }
+            td data-title="took" { @if health.at.is_some() { (span(health.took)) } }
             td.wraps {
-                @if let Some(gap) = &health.gap { p { (gap.message) } }
-                @if let Some((at, failure)) = &health.last_failure { span.muted { (ago(*at)) ": " } (failure.message) }
+                @if let Some(gap) = &health.gap { p { (sentence(&gap.message)) } }
+                @if let Some((at, failure)) = &health.last_failure { span.muted { (ago(*at)) ": " } (sentence(&failure.message)) }
             }
         }
     }

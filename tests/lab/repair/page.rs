@@ -1,16 +1,12 @@
 //! One recovery by hand, from the table's page in Chromium. With `SCREENSHOTS=dir`, pictures are saved there.
 
-use std::path::PathBuf;
-use std::{env, fs};
-
-use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use xtask::Version::V25_8;
 use xtask::{Browser, Cluster, Operator, Outcome, Reading, bound_command, carry_out, tools};
 
 use super::engines::Engine;
 use super::marks::{UNFINISHED, lost_with_rows_on_both_sides};
+use crate::page::save_screenshots;
 
 /// The steps that can be ticked, in order.
 const STEPS: &str = "[...document.querySelectorAll('#plan .step:has(> label)')]";
@@ -85,8 +81,9 @@ fn shows(selector: &str, words: &str) -> String {
 
 /// As when the reader comes back from a terminal.
 fn refresh(browser: &mut Browser) {
-    browser.evaluate("window.old = document.querySelector('#content h1'); dispatchEvent(new Event('focus'))");
-    browser.wait_until("!window.old.isConnected");
+    browser
+        .evaluate("document.querySelector('#content h1').title = 'old'; dispatchEvent(new Event('focus'))");
+    browser.wait_until("!document.querySelector('#content h1').title");
 }
 
 /// Copies the step's command with its button, and runs what was copied on the server that the page names.
@@ -119,13 +116,4 @@ fn paste_into_zk_cli(cluster: &Cluster, line: &str) {
     assert!(words.starts_with(&["-server", &cluster.ensemble.hosts()[0]]), "not for the lab: {line}");
     let outcome = Outcome::of(tools::zookeeper_jvm().arg("org.apache.zookeeper.ZooKeeperMain").args(words));
     assert_eq!(outcome.code, 0, "{line}: {outcome}");
-}
-
-fn save_screenshots(browser: &mut Browser, name: &str) {
-    let Some(dir) = env::var_os("SCREENSHOTS").map(PathBuf::from) else { return };
-    fs::create_dir_all(&dir).unwrap();
-    for (look, size, scheme) in [("phone", (390, 1400), "dark"), ("light", (1280, 1400), "light")] {
-        let picture = BASE64_STANDARD.decode(browser.screenshot(size, scheme)).unwrap();
-        fs::write(dir.join(format!("{name}-{look}.png")), picture).unwrap();
-    }
 }
