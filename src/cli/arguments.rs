@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -15,6 +14,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
   replwatch check                                  ClickHouse on localhost, no config file
   replwatch doctor --clickhouse http://ch1:8123    What can be seen, and the grants that are missing
   replwatch run --config replwatch.yaml            The daemon
+  replwatch status                                 What a running daemon sees
   replwatch explain shop.orders                    What is wrong, and the safe way out"
 )]
 pub struct Arguments {
@@ -76,28 +76,12 @@ Examples:
         /// Overrides `listen` in the configuration
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<SocketAddr>,
+        /// Keep the record in this folder, in place of `state_dir` in the configuration
+        #[arg(long, value_name = "DIR")]
+        state_dir: Option<PathBuf>,
     },
     #[command(flatten)]
     Checks(super::check::CheckCommand),
-    /// Run every collector once, and print the findings
-    #[command(
-        after_help = "Exits 2 if a finding is critical, else 3 if something could not be seen, else 1 for a warning.
-
-Examples:
-  replwatch check
-  replwatch check --config replwatch.yaml --deep --format json
-  replwatch check --deadline 30s"
-    )]
-    Check {
-        /// Also compare every object that the replicas use with the bucket's listing
-        #[arg(long)]
-        deep: bool,
-        /// Report what has been read after this long, such as 30s, and the rest as unseen
-        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-        deadline: Option<Duration>,
-        #[command(flatten)]
-        output: Output,
-    },
     /// Show what is wrong with a table, a server or the cluster, and one ordered plan. It changes nothing
     #[command(after_help = "Examples:
   replwatch explain
@@ -118,6 +102,9 @@ Examples:
         /// Only this shard of the one table that is named
         #[arg(long, value_name = "N")]
         shard: Option<u32>,
+        /// Explain what `replwatch bundle` saved, and read no cluster
+        #[arg(long, value_name = "BUNDLE")]
+        from: Option<PathBuf>,
         /// How the plan is written, to stdout
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
@@ -192,12 +179,6 @@ Examples:
     /// Print a shell's completion script
     #[command(after_help = "Examples:\n  replwatch completions bash > /etc/bash_completion.d/replwatch")]
     Completions { shell: clap_complete::Shell },
-    /// Exit 0 if a daemon answers, for container health checks
-    #[command(after_help = "Examples:\n  replwatch health --url http://127.0.0.1:9917")]
-    Health {
-        #[arg(long, default_value = "http://127.0.0.1:9917")]
-        url: url::Url,
-    },
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod bundle;
 mod check;
+mod daemon_client;
 mod explain;
 mod gates;
 mod history;
@@ -13,7 +14,6 @@ mod verify;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, Parser};
@@ -77,9 +77,13 @@ impl Source {
 
 async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
     match command {
-        Command::Run { listen } => {
-            let load =
-                || source.load().map(|config| Config { listen: listen.unwrap_or(config.listen), ..config });
+        Command::Run { listen, state_dir } => {
+            let load = || {
+                let mut config = source.load()?;
+                config.listen = listen.unwrap_or(config.listen);
+                config.state_dir = state_dir.clone().or(config.state_dir);
+                Ok(config)
+            };
             let reload = || {
                 // Opening a pipe again would block the daemon until somebody wrote to it.
                 let is_pipe = source.config.as_ref().is_some_and(|path| path.exists() && !path.is_file());
@@ -88,19 +92,9 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
             };
             daemon::run(load()?, reload).await?;
         }
-        Command::Check { deep, deadline, output } => {
-            return inspect::check(source.load()?.into(), deep, deadline, output.format).await;
-        }
-        Command::Explain { pattern, server, cluster, shard, format } => {
+        Command::Explain { pattern, server, cluster, shard, from, format } => {
             let scope = explain::Scope { selection: pattern, server, shard, ..Default::default() };
-            explain::explain(
-                source.load()?.into(),
-                source.config.as_deref(),
-                cluster.as_deref(),
-                &scope,
-                format,
-            )
-            .await?;
+            explain::explain(&source, from.as_deref(), cluster.as_deref(), &scope, format).await?;
         }
         Command::Checks(command) => return check::run(command, source).await,
         Command::Gates(command) => return gates::run(command, source).await,
@@ -134,23 +128,8 @@ async fn run(Arguments { command, source, .. }: Arguments) -> Result<u8> {
             clap_complete::generate(shell, &mut Arguments::command(), "replwatch", &mut script);
             print(&String::from_utf8_lossy(&script))?;
         }
-        Command::Health { url } => return Ok(health(url).await),
     }
     Ok(0)
-}
-
-/// 1 on failure, which is what Docker expects.
-async fn health(url: url::Url) -> u8 {
-    let ask = async {
-        // It sends no secret and reads none, and the daemon's certificate rarely names its loopback address.
-        let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build()?;
-        let route = format!("{}/-/healthy", url.as_str().trim_end_matches('/'));
-        client.get(route).timeout(Duration::from_secs(5)).send().await?.error_for_status()
-    };
-    ask.await
-        .map_err(|error| eprintln!("replwatch: not healthy: {}", crate::sources::http::failure(error)))
-        .is_err()
-        .into()
 }
 
 /// A reader that has seen enough, such as `head`, is no error.

@@ -1,6 +1,8 @@
 //! `PATTERN` as an argument: a table's name as `explain` takes it, or a pattern as in the configuration.
 
-use crate::base::table_name;
+use std::fmt;
+
+use crate::base::{table_name, text};
 use crate::config::TablePattern;
 use crate::model::view::Table;
 
@@ -25,7 +27,18 @@ impl Selection {
     pub fn has(&self, table: &Table<'_>) -> bool {
         match self {
             Self::One((database, name)) => table.database == database && table.name == name,
-            Self::Matching(pattern) => pattern.matches(table.database, table.name),
+            Self::Matching(pattern) => {
+                [table.name, table.shown_name()].iter().any(|name| pattern.matches(table.database, name))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::One((database, name)) => f.write_str(&text::table_name(database, name)),
+            Self::Matching(pattern) => pattern.fmt(f),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::condition::Kind;
-use super::examiner::{Examiner, Outcome, fault};
+use super::examiner::{Context, Examiner, Outcome, fault};
 use super::history::History;
 use super::subject::Subject;
 use crate::base::failure::{Cause, Failure};
@@ -61,18 +61,22 @@ pub(super) fn examine<'a>(examiner: &mut Examiner<'_, 'a>) -> Vec<BlindSpot<'a>>
             Scope::Address | Scope::Server | Scope::Store => None,
         };
         let subject = Subject::Target { name: target, scope, ensemble };
-        examiner.check(Kind::Blind, subject, |_| blind(first, of_target.len() - 1));
+        examiner.check(Kind::Blind, subject, |context| blind(context, first, of_target.len() - 1));
     }
     spots
 }
 
-fn blind(spot: &BlindSpot<'_>, others: usize) -> Outcome {
+fn blind(context: &Context<'_>, spot: &BlindSpot<'_>, others: usize) -> Outcome {
     if spot.waiting {
         return Err(UnknownReason::NotRead);
     }
-    let more = if others > 0 { format!(" and {}", count(others, "other collector")) } else { String::new() };
-    let statement =
-        format!("Cannot see {} ({}{more}): {}.", spot.target, spot.collector.name(), spot.failure);
+    let more = if others > 0 { format!(" and {}", count(others, "other")) } else { String::new() };
+    let statement = format!(
+        "Cannot see {} with the collector {}{more}: {}.",
+        context.subject,
+        spot.collector.name(),
+        spot.failure
+    );
     fault(FaultCause::Request(spot.failure.cause), statement)
 }
 

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::subject::Subject;
-use crate::base::text::printable;
+use crate::base::text::{explain_command, printable};
 use crate::model::cause::{FaultCause, UnknownReason};
+use crate::model::view::View;
 
 /// What a check looks for. Each has one rule, which makes an alert of its faults.
 #[derive(
@@ -65,6 +66,10 @@ pub struct Condition<'a> {
     pub kind: Kind,
     pub subject: Subject<'a>,
     pub grade: Grade,
+    /// The subject's name, for an unknown, whose statement is made only when it is shown.
+    title: Box<str>,
+    /// The view by whose name `explain` finds the subject's inner table.
+    view_name: Option<&'a str>,
 }
 
 #[derive(Clone, Debug)]
@@ -82,6 +87,8 @@ pub struct Fact {
     pub statement: String,
     /// A dead server that it waits for, other than its subject's own.
     pub awaits: Option<Box<str>>,
+    /// For a fault, the one server that it comes down to, unless its subject's labels name that.
+    pub blamed: Option<Box<str>>,
 }
 
 impl Kind {
@@ -91,7 +98,26 @@ impl Kind {
     }
 }
 
-impl Condition<'_> {
+impl<'a> Condition<'a> {
+    pub(super) fn new(kind: Kind, subject: Subject<'a>, grade: Grade, view: &View<'a>) -> Self {
+        let title = match grade {
+            Grade::Unknown(_) => subject.named(view).to_string().into(),
+            Grade::Fault(_) | Grade::Minor(_) => Box::default(),
+        };
+        let view_name = match subject {
+            // No server may list such a table, and then only its own name finds it.
+            Subject::LocalTable { .. } | Subject::Recovery { .. } => None,
+            _ => subject.table_name().and_then(|(database, table)| view.view_of(database, table)),
+        };
+        Self { kind, subject, grade, title, view_name }
+    }
+
+    /// The command that explains its table, ready to paste.
+    pub fn explain_command(&self) -> Option<String> {
+        let (database, table) = self.subject.table_name()?;
+        Some(explain_command(database, self.view_name.unwrap_or(table)))
+    }
+
     pub fn is_fault(&self) -> bool {
         matches!(self.grade, Grade::Fault(_))
     }
@@ -112,13 +138,13 @@ impl Condition<'_> {
         match &self.grade {
             Grade::Fault(fact) | Grade::Minor(fact) => Cow::from(&fact.statement),
             Grade::Unknown(reason) => {
-                Cow::from(printable(&unknown_statement(*reason, self.kind, &self.subject)))
+                Cow::from(printable(&unknown_statement(*reason, self.kind, &self.title)))
             }
         }
     }
 }
 
-fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &Subject<'_>) -> String {
+fn unknown_statement(reason: UnknownReason, kind: Kind, subject: &str) -> String {
     let question = <&str>::from(kind).replace('_', " ");
     match reason {
         UnknownReason::NotRead => format!("The present state of {subject} has not been read."),

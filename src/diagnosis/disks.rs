@@ -16,7 +16,7 @@ const SMALLEST_RESERVATION: u64 = 1 << 20;
 const LARGE_INSERT: u64 = 1 << 30;
 const REFUSED_LATELY_SECONDS: u64 = 120;
 
-pub fn full(_: &Context<'_>, server: Server<'_>) -> Outcome {
+pub fn full(context: &Context<'_>, server: Server<'_>) -> Outcome {
     let storage = server.read(|snapshot| &snapshot.disks).or_not_read()?;
     let counters = server.read(|snapshot| &snapshot.counters);
     let refusals = counters.and_then(|counters| counters.error(ServerError::NotEnoughSpace));
@@ -38,7 +38,7 @@ pub fn full(_: &Context<'_>, server: Server<'_>) -> Outcome {
             _ => continue,
         };
         let statement =
-            format!("{} refuses inserts under storage policy {policy}, because {why}.", server.name());
+            format!("{} refuses inserts under storage policy {policy}, because {why}.", context.subject);
         return fault(FaultCause::DiskFull, statement);
     }
     RIGHT
@@ -82,7 +82,7 @@ fn filling(context: &Context<'_>, server: Server<'_>) -> Outcome {
             let left = Duration::from_secs((forecast.left.as_secs().saturating_add(30) / 60).max(1) * 60);
             let statement = format!(
                 "{} runs out of room on {} in about {}: {} is free, and {} has gone each hour for {}.",
-                server.name(),
+                context.subject,
                 disks(storage, policy),
                 span(left),
                 bytes(space.free_bytes),

@@ -131,7 +131,8 @@ fn never_meet(context: &Context<'_>, shards: &[Table<'_>]) -> Outcome {
                 true => (FaultCause::DifferentEnsembles, "different ensembles or chroots".to_owned()),
                 false => (FaultCause::DifferentPaths, format!("{} and {}", table.path, other.path)),
             };
-            let pair = format!("{} and {}", server.name(), other_server.name());
+            let pair =
+                [server, other_server].map(|side| context.view.server_title(side.name())).join(" and ");
             return fault(
                 cause,
                 format!("{} does not replicate between {pair}, which use {how}.", context.subject),

@@ -43,11 +43,11 @@ pub fn unavailable(context: &Context<'_>, ensemble: &str) -> Outcome {
 }
 
 /// One server's lost session. Its replicas page for it, if it has any.
-pub fn session_lost(_: &Context<'_>, server: Server<'_>) -> Outcome {
+pub fn session_lost(context: &Context<'_>, server: Server<'_>) -> Outcome {
     match server.sessions().find(|(_, works)| !works) {
         Some((ensemble, _)) => minor(
             FaultCause::Request(Cause::NoSession),
-            format!("{} has no session with ensemble {ensemble}.", server.name()),
+            format!("{} has no session with ensemble {ensemble}.", context.subject),
         ),
         None => RIGHT,
     }

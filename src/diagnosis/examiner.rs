@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::condition::{Condition, Fact, Grade, Kind};
 use super::history::History;
+use super::named_subject::NamedSubject;
 use super::subject::Subject;
 use crate::base::labels::{CLUSTER, Labels, identity};
 use crate::base::text::printable;
@@ -23,17 +24,20 @@ pub type Outcome = Result<Option<Grade>, UnknownReason>;
 pub const RIGHT: Outcome = Ok(None);
 
 pub fn fault(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
-    Ok(Some(Grade::Fault(Fact { cause: cause.into(), statement: printable(&statement), awaits: None })))
+    Ok(Some(Grade::Fault(fact(cause.into(), &statement))))
 }
 
 /// A fault that the outage of `server` explains.
 pub fn fault_awaiting(server: &str, cause: FaultCause, statement: &str) -> Outcome {
-    let fact = Fact { cause: Some(cause), statement: printable(statement), awaits: Some(server.into()) };
-    Ok(Some(Grade::Fault(fact)))
+    Ok(Some(Grade::Fault(Fact { awaits: Some(server.into()), ..fact(Some(cause), statement) })))
 }
 
 pub fn minor(cause: impl Into<Option<FaultCause>>, statement: String) -> Outcome {
-    Ok(Some(Grade::Minor(Fact { cause: cause.into(), statement: printable(&statement), awaits: None })))
+    Ok(Some(Grade::Minor(fact(cause.into(), &statement))))
+}
+
+fn fact(cause: Option<FaultCause>, statement: &str) -> Fact {
+    Fact { cause, statement: printable(statement), awaits: None, blamed: None }
 }
 
 /// For what only a loaded table shows. One that is yet to be loaded still has its queue and its parts.
@@ -67,7 +71,7 @@ impl<T> OrUnknown<T> for Option<T> {
 pub struct Context<'a> {
     pub view: &'a View<'a>,
     pub history: &'a History,
-    pub subject: Subject<'a>,
+    pub subject: NamedSubject<'a>,
     kind: Kind,
     thresholds: &'a dyn Thresholds,
 }
@@ -143,20 +147,28 @@ impl<'e, 'a> Examiner<'e, 'a> {
     }
 
     pub fn check(&mut self, kind: Kind, subject: Subject<'a>, check: impl FnOnce(&Context<'_>) -> Outcome) {
-        let context =
-            Context { view: self.view, history: self.history, subject, kind, thresholds: self.thresholds };
+        let context = Context {
+            view: self.view,
+            history: self.history,
+            subject: subject.named(self.view),
+            kind,
+            thresholds: self.thresholds,
+        };
         let grade = check(&context).unwrap_or_else(|reason| Some(Grade::Unknown(reason)));
         if matches!(grade, Some(Grade::Fault(_) | Grade::Unknown(_))) {
             self.unsettled.open.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
         } else if self.unsettled.unlisted_kinds.contains(&kind) {
             self.unsettled.cleared.extend(subject.possible_labels().map(|labels| identity(kind, labels)));
         }
-        let Some(grade) = grade else { return };
+        let Some(mut grade) = grade else { return };
+        if let Grade::Fault(fact) = &mut grade {
+            fact.blamed = super::blame::server_behind(self.view, kind, subject, fact);
+        }
         // One reason leaves many checks of a subject unknown, and is recorded once.
         let mut so_far = self.conditions.iter().rev().take_while(|earlier| earlier.subject == subject);
         if !matches!(grade, Grade::Unknown(reason) if so_far.any(|earlier| earlier.unknown_because() == Some(reason)))
         {
-            self.conditions.push(Condition { kind, subject, grade });
+            self.conditions.push(Condition::new(kind, subject, grade, self.view));
         }
     }
 

@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::base::clock::Moment;
 
 const BUCKET: Duration = Duration::from_secs(5 * 60);
@@ -22,7 +24,7 @@ const UNEVENNESS: f64 = 3.0;
 /// A low that lasts for fewer buckets than this, an hour and a half, may be a merge.
 const BUCKETS_OF_A_LOW: usize = 18;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FreeSpace {
     /// Oldest first: when each bucket began, and the most that was free in it.
     buckets: VecDeque<(Moment, u64)>,
@@ -53,6 +55,11 @@ impl FreeSpace {
         while self.buckets.front().is_some_and(|(began, _)| at.since(*began) > MEMORY) {
             self.buckets.pop_front();
         }
+    }
+
+    /// One from before the clock was set back would take no reading until that time came again.
+    pub(super) fn is_older_than(&self, now: Moment) -> bool {
+        self.read_at <= now
     }
 
     pub(super) fn is_forgotten(&self, now: Moment) -> bool {

@@ -2,8 +2,10 @@
 //!
 //! Only what is out of the ordinary is tracked, and each trend keeps a fixed number of points.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
 
 use super::comparison_waits::ComparisonWaits;
 use super::free_space::FreeSpace;
@@ -13,6 +15,7 @@ use crate::base::clock::Moment;
 use crate::base::hash::hash;
 use crate::base::parse::four_letter::{Answer, Timing};
 use crate::model::replica::{EntryGroup, ReplicaStatus};
+use crate::model::snapshot::Snapshot;
 use crate::model::view::{Replica, Server, Table, TableKey, View};
 
 /// What is tracked. Replicas are named by their table's key and their own name.
@@ -55,11 +58,22 @@ pub enum Timed {
     Fsyncs,
 }
 
+/// What takes too long to learn for a restart to forget it. Its JSON is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lasting {
+    SuspectLock { ensemble: String, path: String, czxid: i64, since: Moment },
+    Wiped { ensemble: String },
+    FreeSpace { server: String, policy: String, space: Box<FreeSpace> },
+}
+
 #[derive(Clone, Default)]
 pub struct History {
     trends: HashMap<u64, Trend>,
     /// When each suspect lock, by path and `czxid`, was first judged so.
     suspects: HashMap<u64, Moment>,
+    /// An earlier daemon's suspects, by ensemble, until that has been scanned.
+    recalled_suspects: BTreeMap<String, BTreeMap<(String, i64), Moment>>,
     /// The server start during which each replica was last seen writable.
     writable_in_run: HashMap<u64, i64>,
     /// By server. A table that it did not list then had no broken part.
@@ -73,7 +87,7 @@ pub struct History {
     /// When each collector and target that has not reported yet was first expected.
     waiting_since: HashMap<u64, Moment>,
     /// By server and storage policy.
-    free_space: HashMap<u64, FreeSpace>,
+    free_space: BTreeMap<(String, String), FreeSpace>,
     pub comparison_waits: ComparisonWaits,
     now: Moment,
     interval: Duration,
@@ -85,7 +99,46 @@ impl History {
     }
 
     pub fn free_space(&self, server: &str, policy: &str) -> Option<&FreeSpace> {
-        self.free_space.get(&hash((server, policy)))
+        self.free_space.get(&(server.to_owned(), policy.to_owned()))
+    }
+
+    /// `snapshot` is the one that was last folded.
+    pub fn lasting(&self, snapshot: &Snapshot) -> Vec<Lasting> {
+        let mut all = Vec::from_iter(self.wiped.iter().map(|name| Lasting::Wiped { ensemble: name.clone() }));
+        let mut suspect = |ensemble: &String, path: &String, czxid, since| {
+            all.push(Lasting::SuspectLock { ensemble: ensemble.clone(), path: path.clone(), czxid, since });
+        };
+        for (ensemble, locks) in &self.recalled_suspects {
+            locks.iter().for_each(|((path, czxid), &since)| suspect(ensemble, path, *czxid, since));
+        }
+        for (ensemble, reading) in &snapshot.locks.0 {
+            let tables = reading.remembered().into_iter().flat_map(|scan| &scan.tables);
+            for lock in tables.flat_map(|table| table.suspects()) {
+                if let Some(since) = self.suspect_since(&lock.path, lock.czxid) {
+                    suspect(ensemble, &lock.path, lock.czxid, since);
+                }
+            }
+        }
+        all.extend(self.free_space.iter().map(|((server, policy), space)| Lasting::FreeSpace {
+            server: server.clone(),
+            policy: policy.clone(),
+            space: Box::new(space.clone()),
+        }));
+        all
+    }
+
+    /// None of it is a condition until a new reading bears it out.
+    pub fn recall(&mut self, lasting: Lasting, now: Moment) {
+        match lasting {
+            Lasting::SuspectLock { ensemble, path, czxid, since } => {
+                self.recalled_suspects.entry(ensemble).or_default().insert((path, czxid), since.min(now));
+            }
+            Lasting::Wiped { ensemble } if !self.was_wiped(&ensemble) => self.wiped.push(ensemble),
+            Lasting::FreeSpace { server, policy, space } if space.is_older_than(now) => {
+                self.free_space.insert((server, policy), *space);
+            }
+            Lasting::Wiped { .. } | Lasting::FreeSpace { .. } => {}
+        }
     }
 
     pub fn suspect_since(&self, lock_path: &str, czxid: i64) -> Option<Moment> {
@@ -234,7 +287,10 @@ impl History {
     }
 
     fn fold_wipes(&mut self, view: &View<'_>) {
-        self.wiped.retain(|ensemble| ZnodeCensus::of(view, ensemble).is_wiped(true) != Some(false));
+        // A daemon that has just started sees no table yet.
+        self.wiped.retain(|ensemble| {
+            view.tables.is_empty() || ZnodeCensus::of(view, ensemble).is_wiped(true) != Some(false)
+        });
         let bare = view.tables.iter().filter(|table| has_no_znodes(table) == Some(true));
         let ensembles: std::collections::BTreeSet<&str> = bare.map(|table| table.ensemble).collect();
         for ensemble in ensembles {
@@ -270,7 +326,7 @@ impl History {
         for (server, at, storage) in view.snapshot.disks.each_current() {
             for policy in storage.policies.keys() {
                 if let Some(space) = storage.space_of(policy) {
-                    let key = hash((server, policy.as_str()));
+                    let key = (server.to_owned(), policy.clone());
                     self.free_space.entry(key).or_default().add(at, space.free_bytes);
                 }
             }
@@ -325,10 +381,13 @@ impl History {
     /// A lock that a scan judges otherwise starts its grace again. A failed scan judges nothing.
     fn fold_locks(&mut self, view: &View<'_>) {
         let mut suspects = HashMap::new();
-        for scan in view.snapshot.locks.0.values().filter_map(|reading| reading.remembered()) {
+        for (ensemble, reading) in &view.snapshot.locks.0 {
+            let Some(scan) = reading.remembered() else { continue };
+            let recalled = self.recalled_suspects.remove(ensemble).unwrap_or_default();
             for table in &scan.tables {
                 for lock in table.suspects() {
-                    let since = self.suspect_since(&lock.path, lock.czxid).unwrap_or(scan.at);
+                    let recalled = recalled.get(&(lock.path.clone(), lock.czxid)).copied();
+                    let since = recalled.or(self.suspect_since(&lock.path, lock.czxid)).unwrap_or(scan.at);
                     suspects.insert(hash((lock.path.as_str(), lock.czxid)), since);
                 }
                 for lock in &table.exclusive {

@@ -26,7 +26,8 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
             let cause =
                 if has_broken_parts { FaultCause::BrokenParts } else { FaultCause::Request(Cause::Other) };
             let statement = format!(
-                "{subject} failed to load, which also hides that server's other tables from replwatch: {}.",
+                "{} failed to load, which also hides that server's other tables from replwatch: {}.",
+                subject.named(view),
                 failure.error.trim_end_matches('.')
             );
             examiner.check(Kind::TableNotLoaded, subject, |_| fault(cause, statement));

@@ -3,6 +3,7 @@
 //! Each check answers for one subject: it is right, it has a minor condition or a fault, or it is unknown for a
 //! reason. Rules, plans, reports, pages and metrics all read the result, and so cannot contradict each other.
 
+mod blame;
 pub mod blind_spots;
 mod comparison_waits;
 pub mod condition;
@@ -19,6 +20,7 @@ mod inserts;
 mod interserver;
 mod loading;
 mod loss;
+pub mod named_subject;
 mod namesakes;
 pub mod protection;
 mod queues;

@@ -17,9 +17,10 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
             let subject = Subject::Recovery { home, recovery };
             let statement = format!(
                 "The recovery of {} has been unfinished since {}: it is still at work, or was cut short. Its mark \
-                 is on {home}.",
+                 is on {}.",
                 recovery.mark.title,
-                recovery.since()
+                recovery.since(),
+                view.server_title(home)
             );
             examiner.check(Kind::RecoveryUnfinished, subject, |_| fault(None, statement));
         }

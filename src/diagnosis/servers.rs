@@ -16,12 +16,12 @@ const RISING_INTERVALS: u32 = 8;
 /// Short, so that a burst of a few seconds is over well before the `for`.
 const RECENT_INTERVALS: u32 = 4;
 
-pub fn node_unreachable(_: &Context<'_>, server: Server<'_>) -> Outcome {
+pub fn node_unreachable(context: &Context<'_>, server: Server<'_>) -> Outcome {
     if server.answers().or_not_read()? {
         return RIGHT;
     }
     let failure = server.failure().or_not_read()?;
-    fault(FaultCause::Request(failure.cause), format!("{} does not answer: {failure}.", server.name()))
+    fault(FaultCause::Request(failure.cause), format!("{} does not answer: {failure}.", context.subject))
 }
 
 pub fn cluster_unreachable(context: &Context<'_>) -> Outcome {
@@ -70,7 +70,7 @@ pub fn replication_errors(context: &Context<'_>, server: Server<'_>) -> Outcome 
         let Some(raised) = raised else { continue };
         let key = Key::Errors(server.name(), error.into());
         if rose_within(context, key, RISING_INTERVALS).ok_or(UnknownReason::QuietSoFar)? {
-            let statement = format!("{error} keeps rising on {} ({} so far).", server.name(), raised.count);
+            let statement = format!("{error} keeps rising on {} ({} so far).", context.subject, raised.count);
             return fault(FaultCause::Error(error), statement);
         }
     }
@@ -93,7 +93,11 @@ pub fn store_errors(context: &Context<'_>, server: Server<'_>) -> Outcome {
             let percent = share * 100.0;
             return fault(
                 cause,
-                format!("{percent:.0}% of the S3 {operation}s of {name} fail ({}).", cause.words()),
+                format!(
+                    "{percent:.0}% of the S3 {operation}s of {} fail ({}).",
+                    context.subject,
+                    cause.words()
+                ),
             );
         }
         // Without requests, nothing shows that the store is well again.
@@ -153,7 +157,11 @@ fn hdfs_errors(context: &Context<'_>, server: &str, counters: &ServerCounters) -
             let cause = FaultCause::of_store_error(&error.last_message);
             return fault(
                 cause,
-                format!("The HDFS requests of {server} keep failing with {name} ({}).", cause.words()),
+                format!(
+                    "The HDFS requests of {} keep failing with {name} ({}).",
+                    context.subject,
+                    cause.words()
+                ),
             );
         }
     }

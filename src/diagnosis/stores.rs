@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::condition::Kind;
 use super::examiner::{Context, Examiner, OrUnknown, Outcome, RIGHT, fault};
 use super::subject::Subject;
-use crate::base::text::{bytes, count, span, table_name};
+use crate::base::text::{bytes, count, span};
 use crate::config::StoreKind;
 use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::lead::Lead;
@@ -50,8 +50,8 @@ pub fn examine(examiner: &mut Examiner<'_, '_>) {
         missing.chunk_by(|a, b| (&a.store, &a.database, &a.table) == (&b.store, &b.database, &b.table))
     {
         let MissingPart { store, database, table, .. } = parts[0];
-        examiner.check(Kind::ObjectsMissing, Subject::Objects { store, database, table }, |_| {
-            objects_missing(parts)
+        examiner.check(Kind::ObjectsMissing, Subject::Objects { store, database, table }, |context| {
+            objects_missing(context, parts)
         });
     }
     for store in stores.iter().filter(|store| matches!(store.kind, StoreKind::S3(_))) {
@@ -148,7 +148,7 @@ fn nothing_stored(context: &Context<'_>, store: &str) -> Outcome {
 }
 
 /// `parts` are of one table, and not empty.
-fn objects_missing(parts: &[&MissingPart]) -> Outcome {
+fn objects_missing(context: &Context<'_>, parts: &[&MissingPart]) -> Outcome {
     let MissingPart { store, server, database, table, part, example, .. } = parts[0];
     let names: BTreeSet<&str> = parts.iter().map(|missing| missing.part.as_str()).collect();
     let (cause, state) = match parts.iter().all(|missing| missing.wrong_size == missing.objects) {
@@ -162,7 +162,8 @@ fn objects_missing(parts: &[&MissingPart]) -> Outcome {
     } else {
         "Whether the bucket has older versions of all of them was not checked"
     };
-    let (parts, title, key) = (count(names.len(), "active part"), table_name(database, table), &example.key);
+    let (parts, key) = (count(names.len(), "active part"), &example.key);
+    let (title, server) = (context.view.table_title(database, table), context.view.server_title(server));
     let statement = format!(
         "Objects behind {parts} of {title} {state} in store {store}, such as {key} of part {part} on {server}. {outlook}."
     );

@@ -85,7 +85,10 @@ fn waits(context: &Context<'_>, ensemble: &str, server: Server<'_>) -> Outcome {
     let Some(millis) = slow_mean(context, name, Timed::Waits, counters.keeper)? else { return RIGHT };
     fault(
         FaultCause::Slow,
-        format!("Ensemble {ensemble} is slow: {name} waits {millis:.0} ms for each request."),
+        format!(
+            "Ensemble {ensemble} is slow: {} waits {millis:.0} ms for each request.",
+            context.view.server_title(name)
+        ),
     )
 }
 

@@ -1,8 +1,5 @@
 //! What a condition is about. The subject gives an alert its labels, and says which tables the condition bears on.
 
-use std::fmt;
-
-use crate::base::text::table_name;
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::model::collector::Scope;
 use crate::model::locks::TableLocks;
@@ -207,36 +204,6 @@ impl<'a> Subject<'a> {
             }),
             Self::DatabaseReplica { database, .. } => database == shard.database,
             Self::Recovery { recovery, .. } => recovery.patient.includes(view, shard),
-        }
-    }
-}
-
-/// Its name in a sentence.
-impl fmt::Display for Subject<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let title = |table: TableId<'_>| match table.database {
-            "" => format!("a table that no longer exists ({})", table.name),
-            database if table.has_namesake => {
-                format!("{} in ensemble {}", table_name(database, table.name), table.ensemble)
-            }
-            database => table_name(database, table.name),
-        };
-        match *self {
-            Self::Cluster => f.write_str("the cluster"),
-            Self::Server(name) | Self::Target { name, .. } => f.write_str(name),
-            Self::Ensemble(name) => write!(f, "ensemble {name}"),
-            Self::Store(name) => write!(f, "store {name}"),
-            Self::Table(table) => f.write_str(&title(table)),
-            Self::Replica { table, name, .. } => write!(f, "{name} of {}", title(table)),
-            Self::AllShards { database, table } | Self::Objects { database, table, .. } => {
-                f.write_str(&table_name(database, table))
-            }
-            Self::LocalTable { server, database, table: "" } => write!(f, "database {database} on {server}"),
-            Self::LocalTable { server, database, table } => {
-                write!(f, "{} on {server}", table_name(database, table))
-            }
-            Self::DatabaseReplica { database, name, .. } => write!(f, "{name} of database {database}"),
-            Self::Recovery { recovery, .. } => write!(f, "the recovery of {}", recovery.mark.title),
         }
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::condition::Kind;
 use super::examiner::{Examiner, Outcome, fault};
 use super::history::History;
+use super::named_subject::NamedSubject;
 use super::protection::Protection;
 use super::subject::{Subject, TableId};
 use crate::base::text::{count, some_of};
@@ -118,8 +119,8 @@ pub(super) fn examine(examiner: &mut Examiner<'_, '_>) {
                     .iter()
                     .filter(|side| [replica.name, &difference.holder].contains(&side.name));
                 let is_in_sight = sides.all(|side| side.status != ReplicaStatus::Unknown);
-                examiner.check(Kind::Diverged, subject, |_| match is_in_sight {
-                    true => diverged(compared, subject, replica.name),
+                examiner.check(Kind::Diverged, subject, |context| match is_in_sight {
+                    true => diverged(compared, context.subject, replica.name),
                     false => Err(UnknownReason::NotRead),
                 });
             } else if doubt.is_some() {
@@ -160,7 +161,7 @@ fn overdue_after(setup: &Setup) -> Duration {
 }
 
 /// Tells of the worst cause, and protects the rows of all.
-fn diverged(compared: Compared<'_>, subject: Subject<'_>, replica: &str) -> Outcome {
+fn diverged(compared: Compared<'_>, subject: NamedSubject<'_>, replica: &str) -> Outcome {
     let all = compared.differences().map(|(difference, _)| difference);
     let own: Vec<&Difference> = all.filter(|difference| difference.replica == replica).collect();
     let causes = [FaultCause::MissingBlocks, FaultCause::DifferentContent];

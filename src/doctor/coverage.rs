@@ -37,16 +37,16 @@ fn uses_zero_copy(replica: &Replica<'_>) -> Option<bool> {
 }
 
 fn watched(view: &View<'_>) -> Check {
-    let names: BTreeSet<_> = view.tables.iter().map(|table| (table.database, table.name)).collect();
+    let tables = view.table_count();
     let replicas: usize = view.tables.iter().map(|table| table.replicas.len()).sum();
     let read = view.servers.iter().filter(|server| server.replicas().is_some()).count();
     let detail = format!(
         "{} with {}, from {read} of {}",
-        count(names.len(), "replicated table"),
+        count(tables, "replicated table"),
         count(replicas, "replica"),
         count(view.servers.len(), "server")
     );
-    let is_whole = !names.is_empty() && view.lists_every_table();
+    let is_whole = tables > 0 && view.lists_every_table();
     Check::new(if is_whole { Status::Ok } else { Status::Note }, TARGET, "watched", detail)
 }
 

@@ -4,7 +4,7 @@ use super::{Check, Status, some_of};
 use crate::base::parse::four_letter::Answer;
 use crate::base::text::count;
 use crate::config::DEFAULT_ENSEMBLE;
-use crate::model::view::View;
+use crate::model::view::{Table, View, count_tables};
 
 const WHITELIST: &str =
     "add srvr and mntr to 4lw.commands.whitelist in zoo.cfg, or to four_letter_word_white_list for Keeper";
@@ -41,7 +41,8 @@ fn znodes(view: &View<'_>, ensemble: &str) -> Option<Check> {
         view.snapshot.znodes.get(ensemble).filter(|reading| reading.health.gap.is_none())?.current()?;
     let is_direct = view.setup.ensemble(ensemble).is_some() && !view.snapshot.is_split(ensemble);
     let route = if is_direct { "directly" } else { "through system.zookeeper" };
-    Some(match read.tables.len() {
+    let was_read = |table: &&Table<'_>| table.ensemble == ensemble && read.tables.contains_key(table.path);
+    Some(match count_tables(view.tables.iter().filter(was_read)) {
         0 => {
             Check::new(Status::Note, &target(ensemble), "znodes", "not tried: no table that was seen uses it")
         }
@@ -56,7 +57,7 @@ fn znodes(view: &View<'_>, ensemble: &str) -> Option<Check> {
 
 fn sessions(view: &View<'_>, ensemble: &str) -> Option<Check> {
     let without = view.servers.iter().filter(|server| server.session(ensemble) == Some(false));
-    let names = some_of(without.map(|server| server.name().to_owned()));
+    let names = some_of(without.map(|server| view.server_title(server.name()).to_owned()));
     let note =
         Check::new(Status::Note, &target(ensemble), "sessions", format!("no working session on {names}"));
     (!names.is_empty()).then_some(note)

@@ -33,8 +33,8 @@ pub fn examine(view: &View<'_>) -> Vec<Check> {
 }
 
 fn answering(view: &View<'_>, server: Server<'_>, info: &ServerInfo) -> Check {
-    let mut detail =
-        format!("ClickHouse {} answers user {}", info.version, view.setup.cluster.clickhouse.user);
+    let (title, user) = (view.server_title(server.name()), &view.setup.cluster.clickhouse.user);
+    let mut detail = format!("ClickHouse {} on {title} answers user {user}", info.version);
     if let Some(found) = server.replicas() {
         detail += &format!(", and shows {}", count(found.replicas.len(), "replicated table"));
     }

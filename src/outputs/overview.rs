@@ -1,47 +1,57 @@
 //! All that a report says of a cluster besides its findings: what is unknown, and what is not healthy but pages nobody.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::base::hash::hash;
-use crate::base::text::{some_of, table_name};
+use crate::base::text::some_of;
 use crate::cluster_report::ClusterReport;
 use crate::config::Severity;
 use crate::diagnosis::blind_spots::BlindSpot;
 use crate::diagnosis::condition::Condition;
 use crate::model::cause::UnknownReason;
-use crate::model::view::View;
+use crate::model::view::{Table, View, count_tables};
 
 /// Something that was to be seen and was not. It makes the status unknown.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unknown {
     pub cluster: String,
     pub target: String,
-    pub collector: &'static str,
-    pub cause: &'static str,
+    pub collector: Cow<'static, str>,
+    pub cause: Cow<'static, str>,
     pub message: String,
 }
 
 /// A condition that changes no status.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
     pub cluster: String,
     pub message: String,
 }
 
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Watched {
     pub servers: usize,
+    /// Each counts once, however many shards it has.
     pub tables: usize,
 }
 
-#[derive(Clone, Default, Serialize)]
+/// The most of any replica that was seen. `None` if none was.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Worst {
+    pub delay_seconds: Option<u64>,
+    pub queue_entries: Option<u32>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Overview {
     #[serde(rename = "unseen")]
     pub unknown: Vec<Unknown>,
     pub notes: Vec<Note>,
     pub watched: Watched,
+    pub worst: Worst,
 }
 
 impl Unknown {
@@ -49,20 +59,26 @@ impl Unknown {
         Self {
             cluster: cluster.to_owned(),
             target: spot.target.to_owned(),
-            collector: spot.collector.name(),
-            cause: spot.failure.cause.into(),
+            collector: spot.collector.name().into(),
+            cause: Cow::Borrowed(spot.failure.cause.into()),
             message: spot.failure.message.clone(),
         }
     }
 
     /// For what no single collector is to blame for.
     pub fn of_cluster(cluster: &str, cause: &'static str, message: String) -> Self {
-        Self { cluster: cluster.to_owned(), target: cluster.to_owned(), collector: "check", cause, message }
+        Self {
+            cluster: cluster.to_owned(),
+            target: cluster.to_owned(),
+            collector: "check".into(),
+            cause: cause.into(),
+            message,
+        }
     }
 
     pub fn line(&self) -> String {
         let Self { cluster, target, collector, message, .. } = self;
-        match *collector {
+        match collector.as_ref() {
             "check" => format!("[{cluster}] {message}"),
             _ => format!("[{cluster}] {collector} of {target}: {message}"),
         }
@@ -71,6 +87,15 @@ impl Unknown {
 
 impl Overview {
     pub fn of(report: &ClusterReport<'_>) -> Self {
+        Self::within(report, &Vec::from_iter(&report.view.tables), &|_, _| true)
+    }
+
+    /// For a report whose conditions have been narrowed to `tables`, which are those that it `wants`.
+    pub fn within(
+        report: &ClusterReport<'_>,
+        tables: &[&Table<'_>],
+        wants: &dyn Fn(&str, &str) -> bool,
+    ) -> Self {
         let (cluster, diagnosis) = (report.view.cluster(), &report.diagnosis);
         let blind_spots = diagnosis.blind_spots.iter().map(|spot| Unknown::of_blind_spot(cluster, spot));
         let questions =
@@ -92,11 +117,19 @@ impl Overview {
         let notes = facts.chain(limits);
         let notes =
             first_of_each(notes.map(|note| ((note.kind, note.cause(), note.unknown_because()), note)));
-        let notes = notes.map(|(_, message)| message).chain(detached_note(&report.view));
+        let notes = notes.map(|(_, message)| message).chain(detached_note(&report.view, wants));
+        let states = || tables.iter().flat_map(|table| &table.replicas).filter_map(|replica| replica.state);
         Self {
             unknown: blind_spots.chain(questions).collect(),
             notes: notes.map(|message| Note { cluster: cluster.to_owned(), message }).collect(),
-            watched: Watched { servers: report.view.servers.len(), tables: report.view.tables.len() },
+            watched: Watched {
+                servers: report.view.servers.len(),
+                tables: count_tables(tables.iter().copied()),
+            },
+            worst: Worst {
+                delay_seconds: states().filter_map(|state| state.delay_seconds()).max(),
+                queue_entries: states().map(|state| state.queue_size).max(),
+            },
         }
     }
 
@@ -105,13 +138,16 @@ impl Overview {
         self.notes.extend(other.notes);
         self.watched.servers += other.watched.servers;
         self.watched.tables += other.watched.tables;
+        self.worst.delay_seconds = self.worst.delay_seconds.max(other.worst.delay_seconds);
+        self.worst.queue_entries = self.worst.queue_entries.max(other.worst.queue_entries);
     }
 }
 
 /// Only a note, since a server does not say whether a detached table is replicated.
-fn detached_note(view: &View<'_>) -> Option<String> {
-    let tables = view.unseen_detached_tables();
-    let names = some_of(tables.iter().map(|(database, table)| table_name(database, table)), 5);
+fn detached_note(view: &View<'_>, wants: &dyn Fn(&str, &str) -> bool) -> Option<String> {
+    let mut tables = view.unseen_detached_tables();
+    tables.retain(|(database, table)| wants(database, table));
+    let names = some_of(tables.iter().map(|(database, table)| view.table_title(database, table)), 5);
     (!tables.is_empty()).then(|| format!("Detached, and so not watched: {names}."))
 }
 

@@ -1,10 +1,12 @@
 //! The result of `replwatch verify`.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::overview::Unknown;
 use super::report::{Status, unknown_text};
-use crate::base::text::{count, printable, some_of, table_name};
+use crate::base::text::{count, printable, some_of};
 use crate::cluster_report::ClusterReport;
 use crate::diagnosis::protection::Protection;
 use crate::diagnosis::verification::{Agreement, Compared};
@@ -24,6 +26,10 @@ struct Shard {
     cluster: String,
     database: String,
     table: String,
+    /// The same for all the shards of a table.
+    #[serde(skip)]
+    table_title: String,
+    title: String,
     ensemble: String,
     zookeeper_path: String,
     verdict: Agreement,
@@ -63,6 +69,8 @@ impl VerifiedTables {
                 cluster: view.cluster().to_owned(),
                 database: table.database.to_owned(),
                 table: table.name.to_owned(),
+                table_title: table.title(),
+                title: table.shard_title(),
                 ensemble: table.ensemble.to_owned(),
                 zookeeper_path: table.path.to_owned(),
                 verdict: compared.agreement(),
@@ -93,12 +101,18 @@ impl VerifiedTables {
     }
 
     pub fn text(&self) -> String {
+        // A table is as bad as its worst shard.
+        let mut verdicts = HashMap::new();
+        for shard in &self.tables {
+            let worst = verdicts.entry((&shard.cluster, &shard.table_title)).or_insert(shard.verdict);
+            *worst = shard.verdict.max(*worst);
+        }
         let [same, different, unknown] = [Agreement::Same, Agreement::Different, Agreement::Unknown]
-            .map(|verdict| self.tables.iter().filter(|shard| shard.verdict == verdict).count());
+            .map(|verdict| verdicts.values().filter(|&&worst| worst == verdict).count());
         let mut out = format!(
             "{}: of {}, {same} the same, {different} different, {unknown} undecided\n",
             title(self.verdict),
-            count(self.tables.len(), "replicated table")
+            count(verdicts.len(), "replicated table")
         );
         let hashed = self.tables.iter().filter_map(|shard| shard.equal_rows).reduce(u64::saturating_add);
         out += &match hashed {
@@ -106,11 +120,12 @@ impl VerifiedTables {
             None => "No row was read. To find damage on disk too, add --rows.\n".to_owned(),
         };
         for shard in self.tables.iter().filter(|shard| shard.verdict != Agreement::Same) {
-            let name = table_name(&shard.database, &shard.table);
+            let name = &shard.title;
             let heading =
                 format!("{} [{}] {name} at {}", title(shard.verdict), shard.cluster, shard.zookeeper_path);
             out += &format!("\n{}\n", printable(&heading));
-            let differences = shard.differences.iter().map(ListedDifference::line);
+            let differences =
+                shard.differences.iter().map(|listed| describe(&listed.difference, listed.damage.as_deref()));
             for line in differences.chain(shard.advice.iter().chain(&shard.not_compared).cloned()) {
                 out += &format!("  {}\n", printable(&line));
             }
@@ -119,18 +134,16 @@ impl VerifiedTables {
     }
 }
 
-impl ListedDifference {
-    fn line(&self) -> String {
-        let Difference { cause, replica, partition_id, rows, holder, parts } = &self.difference;
-        let (rows, parts) = (count(*rows, "row"), some_of(parts.iter().map(String::as_str), 5));
-        let what = match (&self.damage, cause) {
-            (Some(error), _) => format!("cannot read {rows} from its own files ({parts}): {error}"),
-            (None, FaultCause::MissingBlocks) => format!("lacks {rows} that {holder} has ({parts})."),
-            (None, FaultCause::DifferentContent) => format!("differs from {holder} within {rows} ({parts})."),
-            (None, _) => format!("has {rows} in parts that ZooKeeper does not know ({parts})."),
-        };
-        format!("In partition {partition_id}, {replica} {what}")
-    }
+pub fn describe(difference: &Difference, damage: Option<&str>) -> String {
+    let Difference { cause, replica, partition_id, rows, holder, parts } = difference;
+    let (rows, parts) = (count(*rows, "row"), some_of(parts.iter().map(String::as_str), 5));
+    let what = match (damage, cause) {
+        (Some(error), _) => format!("cannot read {rows} from its own files ({parts}): {error}"),
+        (None, FaultCause::MissingBlocks) => format!("lacks {rows} that {holder} has ({parts})."),
+        (None, FaultCause::DifferentContent) => format!("differs from {holder} within {rows} ({parts})."),
+        (None, _) => format!("has {rows} in parts that ZooKeeper does not know ({parts})."),
+    };
+    format!("In partition {partition_id}, {replica} {what}")
 }
 
 fn title(verdict: Agreement) -> &'static str {

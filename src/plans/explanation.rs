@@ -1,5 +1,7 @@
 //! What `explain` answers. The JSON, the text and the status page all render these types.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::step::Step;
@@ -15,7 +17,7 @@ pub struct Explanation {
     pub table: Option<String>,
     /// Everything that was asked for was seen, and nothing is wrong with it.
     pub healthy: bool,
-    /// Each shard counts as one. A plan for several tables has no entry for these.
+    /// Those whose shards are all healthy, each counted once. A plan for several tables has no entry for these.
     pub healthy_tables: usize,
     /// Those of `check` that belong to no one entry, such as an ensemble's.
     pub findings: Vec<Finding>,
@@ -63,6 +65,9 @@ pub struct ShardExplanation {
     pub stage: Stage,
     #[serde(skip)]
     pub home: Option<String>,
+    /// The same for all the shards of a table.
+    #[serde(skip)]
+    pub table_title: Option<String>,
     pub database: Option<String>,
     pub table: Option<String>,
     /// Its number in `system.clusters`, or else its `shard` macro.
@@ -85,6 +90,11 @@ pub struct ShardExplanation {
     pub steps: Vec<Step>,
 }
 
+/// A table counts once, however many of its shards are among these.
+pub fn count_subjects<'e>(entries: impl Iterator<Item = &'e ShardExplanation>) -> usize {
+    entries.map(|entry| entry.table_title.as_ref().unwrap_or(&entry.key)).collect::<HashSet<_>>().len()
+}
+
 impl ShardExplanation {
     /// The entry of a database or a server, which has one only while it is not healthy.
     pub fn of_task(task: Task, mut findings: Vec<Finding>, diagnosis: Vec<String>) -> Self {
@@ -95,6 +105,7 @@ impl ShardExplanation {
             title,
             stage,
             home,
+            table_title: None,
             database: None,
             table: None,
             shard: None,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::case::Case;
-use super::explanation::{Explanation, ServerIdentity, ShardExplanation};
+use super::explanation::{Explanation, ServerIdentity, ShardExplanation, count_subjects};
 use super::names::Names;
 use super::reach::{Reach, unlisted};
 use super::step::{Action, flattened, give_ids};
@@ -12,7 +12,7 @@ use crate::cluster_report::ClusterReport;
 use crate::diagnosis::condition::Condition;
 use crate::model::catalog::Catalogs;
 use crate::model::evidence::Evidence;
-use crate::model::view::Table;
+use crate::model::view::{Table, count_tables};
 use crate::rules::finding::Finding;
 
 /// One entry for each of `shards`, healthy or not, with all its steps inside. A shard for which there is no `evidence`
@@ -31,12 +31,13 @@ pub fn of_table(
     let mut entries: Vec<_> = shards.iter().map(entry).collect();
     seal(report, evidence, &mut entries);
     unfinished::hold_back(report, &mut entries, &|_, _| false);
+    let troubled = entries.iter().filter(|entry| !entry.healthy);
     Explanation {
         cluster: report.view.cluster().to_owned(),
         database: shards.first().map(|shard| shard.database.to_owned()),
         table: shards.first().map(|shard| shard.name.to_owned()),
         healthy: entries.iter().all(|entry| entry.healthy),
-        healthy_tables: entries.iter().filter(|entry| entry.healthy).count(),
+        healthy_tables: count_subjects(entries.iter()) - count_subjects(troubled),
         findings: Vec::new(),
         diagnosis: Vec::new(),
         shards: entries,
@@ -71,7 +72,7 @@ pub fn of_all(reach: &Reach<'_>, catalogs: &Catalogs, evidence: &[Evidence]) -> 
         shard::explain(&Case { is_part_of_incident: true, catalogs, ..case }, &reach.names)
     };
     let mut entries: Vec<_> = tables.iter().map(entry).filter(|entry| !entry.healthy).collect();
-    let healthy_tables = tables.len() - entries.len();
+    let healthy_tables = count_tables(tables.iter().copied()) - count_subjects(entries.iter());
     let of_database = |database: &str, table: &str| reach.wants_database_of(database, table);
     entries.extend(database::explain(report, catalogs, &of_database));
     let in_pattern = |database: &str, table: &str| reach.wants(database, table);

@@ -7,7 +7,7 @@ use crate::model::cause::FaultCause;
 
 pub fn plan(case: &Case<'_>, plan: &mut Plan) {
     for condition in case.conditions.iter().filter(|condition| condition.kind == Kind::TableNotLoaded) {
-        let subject = condition.subject;
+        let subject = condition.subject.named(case.view);
         if condition.cause() == Some(FaultCause::BrokenParts) {
             plan.advise(format!(
                 "To load {subject}: check the disk, copy the table's directory, create the file \

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::names::shard_number;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::{printable, some_of, table_name};
 use crate::model::definitions::Name;
@@ -16,13 +15,13 @@ pub fn find_shards<'v, 'a>(
 ) -> Result<Vec<&'v Table<'a>>, Failure> {
     let title = names.first().map(|(database, table)| table_name(database, table)).unwrap_or_default();
     let all: Vec<_> = names.iter().flat_map(|(database, table)| view.shards_of(database, table)).collect();
-    let has_number = |shard: &&Table<'_>| number.is_none() || shard_number(view, shard) == number;
+    let has_number = |shard: &&Table<'_>| number.is_none() || shard.shard_number() == number;
     let found: Vec<_> = all.iter().copied().filter(has_number).collect();
     match number {
         _ if all.is_empty() => Err(unknown_table(view, &title)),
         Some(number) if found.is_empty() => {
             let known: Vec<_> =
-                all.iter().filter_map(|shard| Some(shard_number(view, shard)?.to_string())).collect();
+                all.iter().filter_map(|shard| Some(shard.shard_number()?.to_string())).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             Err(not_found(format!("{title} has no shard {number}; numbered shards: {known}")))
         }
@@ -82,8 +81,11 @@ fn unknown_table(view: &View<'_>, title: &str) -> Failure {
         }
     }
     let mut message = format!("no replicated table {title} is watched in {}", view.cluster());
-    if let Some(nearest) =
-        view.tables.iter().map(Table::title).min_by_key(|other| strsim::levenshtein(other, title))
+    if let Some(nearest) = view
+        .tables
+        .iter()
+        .map(|table| table_name(table.database, table.shown_name()))
+        .min_by_key(|other| strsim::levenshtein(other, title))
     {
         message += &format!("; the nearest is {nearest}");
     }

@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::explanation::ShardExplanation;
-use super::names::{Names, shard_number};
+use super::names::Names;
 use super::task::Stage;
 use super::{builder, recovery, statements};
 use crate::model::task_key;
@@ -27,9 +27,10 @@ pub fn explain(case: &Case<'_>, names: &Names<'_>) -> ShardExplanation {
         title: names.title(table),
         stage: Stage::Table,
         home: home.map(|replica| builder::node(replica).to_owned()),
+        table_title: Some(table.title()),
         database: Some(table.database.to_owned()),
         table: Some(table.name.to_owned()),
-        shard: shard_number(case.view, table),
+        shard: table.shard_number(),
         ensemble: table.ensemble.to_owned(),
         zookeeper_path: table.path.to_owned(),
         healthy,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::differences::{self, Age, Difference, is_watched};
 use super::members::{Member, Members};
-use crate::base::text::{count, some_of, table_name};
+use crate::base::text::{count, some_of};
 use crate::diagnosis::condition::Kind;
 use crate::diagnosis::examiner::{Examiner, fault, minor};
 use crate::diagnosis::subject::Subject;
@@ -33,7 +33,7 @@ fn of_database<'a>(
     database: &'a str,
     found: &BTreeMap<&'a str, Difference<'a>>,
 ) {
-    let server = member.name;
+    let (view, server) = (examiner.view, member.name);
     let uptime = Duration::from_secs(member.info.uptime_seconds);
     let is_absent = !member.definitions.databases.contains_key(database);
     let is_empty = || {
@@ -47,10 +47,11 @@ fn of_database<'a>(
             false => (FaultCause::TableMissing, "has no replicated table in the database"),
         };
         let statement = format!(
-            "{server} {what} {database}, and so {} that its shard has, on {}: {}.",
+            "{} {what} {database}, and so {} that its shard has, on {}: {}.",
+            view.server_title(server),
             count(found.len(), "table"),
             oldest.peer,
-            some_of(found.keys().map(|table| table_name(database, table)), NAMED_SINGLY),
+            some_of(found.keys().map(|table| view.table_title(database, table)), NAMED_SINGLY),
         );
         judge(
             examiner,
@@ -62,7 +63,7 @@ fn of_database<'a>(
         return;
     }
     for (&table, difference) in found {
-        let statement = describe(server, &table_name(database, table), difference);
+        let statement = describe(view.server_title(server), &view.table_title(database, table), difference);
         let subject = Subject::LocalTable { server, database, table };
         judge(examiner, subject, difference.cause, (difference.age, uptime), statement);
     }
@@ -109,7 +110,7 @@ fn plain_tables_in_replicated_databases<'a>(examiner: &mut Examiner<'_, 'a>, mem
     for ((database, table), age) in ages {
         let statement = format!(
             "{} is a plain MergeTree in a Replicated database, so each replica has only the rows written to it.",
-            table_name(database, table)
+            view.table_title(database, table)
         );
         let subject = Subject::AllShards { database, table };
         judge(examiner, subject, FaultCause::NotReplicated, (age, Duration::MAX), statement);

@@ -28,16 +28,7 @@ impl<'a> Tables<'a> {
     ) -> &mut Table<'a> {
         let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
         if index == self.list.len() {
-            let replicas = Vec::new();
-            self.list.push(Table {
-                ensemble,
-                path,
-                database,
-                name,
-                has_namesake: false,
-                replicas,
-                znodes: None,
-            });
+            self.list.push(Table::new(ensemble, path, database, name));
         }
         &mut self.list[index]
     }

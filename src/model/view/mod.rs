@@ -1,13 +1,17 @@
 //! The snapshot, joined into tables and replicas. Everything that is not known is `None`.
 
 mod build;
+mod names;
 mod patient;
 mod server;
 mod table;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use self::names::InnerTables;
+pub use self::names::count_tables;
 use self::server::CLOCK_NOISE_SECONDS;
 pub use self::server::{Server, clock_lead};
 pub use self::table::{Replica, Table, TableKey};
@@ -26,6 +30,9 @@ pub struct View<'a> {
     /// One for each ensemble and `zookeeper_path`, so one for each shard. Sorted by name.
     pub tables: Vec<Table<'a>>,
     clock_skew_millis: i64,
+    inner_tables: InnerTables<'a>,
+    /// By `host:port`. Most views never name a server.
+    server_titles: OnceLock<HashMap<String, String>>,
 }
 
 impl<'a> View<'a> {
@@ -38,8 +45,11 @@ impl<'a> View<'a> {
         let skew = Some(skews[(skews.len() - 1) / 2])
             .filter(|skew| skew.unsigned_abs() > CLOCK_NOISE_SECONDS)
             .unwrap_or(0);
-        let tables = build::tables(setup, snapshot, &servers);
-        Self { setup, snapshot, now, servers, tables, clock_skew_millis: skew.saturating_mul(1000) }
+        let mut tables = build::tables(setup, snapshot, &servers);
+        let inner_tables = names::inner_tables(&servers);
+        names::name_tables(&mut tables, &inner_tables);
+        let (clock_skew_millis, server_titles) = (skew.saturating_mul(1000), OnceLock::new());
+        Self { setup, snapshot, now, servers, tables, clock_skew_millis, inner_tables, server_titles }
     }
 
     pub fn cluster(&self) -> &'a str {
@@ -94,8 +104,7 @@ impl<'a> View<'a> {
                 && self.setup.cluster.tables.allows(database, name)
                 && paths.insert(path.as_str())
             {
-                let (replicas, znodes) = (Vec::new(), None);
-                tables.push(Table { ensemble, path, database, name, has_namesake: false, replicas, znodes });
+                tables.push(Table::new(ensemble, path, database, name));
             }
         }
         tables

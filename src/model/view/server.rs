@@ -56,6 +56,12 @@ impl<'a> Server<'a> {
         self.snapshot.server.remembered(self.name())?.macros.get(name).map(String::as_str)
     }
 
+    /// Its shard in each `system.clusters` entry that has it.
+    pub(super) fn shard_numbers(self) -> impl Iterator<Item = u32> {
+        let entries = self.snapshot.topology.remembered(self.name()).into_iter().flatten();
+        entries.filter(|entry| entry.is_own && entry.is_real()).map(|entry| entry.number)
+    }
+
     /// Whether its session works. `None` if that is unknown, or it does not use this ensemble.
     pub fn session(self, ensemble: &str) -> Option<bool> {
         self.sessions().find(|(used, _)| *used == ensemble).map(|(_, up)| up)

@@ -1,7 +1,6 @@
 //! One shard of a replicated table, and its replicas.
 
 use super::Server;
-use crate::base::text;
 use crate::model::reading::{ByTable, Readings};
 use crate::model::replica::{EntryGroup, ReplicaState, ReplicaStatus, TableQueue};
 use crate::model::server::Address;
@@ -20,6 +19,9 @@ pub struct Table<'a> {
     pub name: &'a str,
     /// A table in another ensemble has the same name and path, so only `ensemble` tells their labels apart.
     pub has_namesake: bool,
+    /// The materialized view whose inner table it is.
+    pub view_name: Option<&'a str>,
+    pub(super) has_other_shards: bool,
     /// Sorted by name. Without `znodes`, there may be others.
     pub replicas: Vec<Replica<'a>>,
     pub znodes: Option<&'a TableZnodes>,
@@ -59,14 +61,19 @@ impl Headroom {
 }
 
 impl<'a> Table<'a> {
-    /// `database.table`, for people.
-    pub fn title(&self) -> String {
-        text::table_name(self.database, self.name)
-    }
-
-    /// The command that explains this table, ready to paste.
-    pub fn explain_command(&self) -> String {
-        text::explain_command(self.database, self.name)
+    /// It has no replica yet.
+    pub(super) fn new(ensemble: &'a str, path: &'a str, database: &'a str, name: &'a str) -> Self {
+        Self {
+            ensemble,
+            path,
+            database,
+            name,
+            has_namesake: false,
+            view_name: None,
+            has_other_shards: false,
+            replicas: Vec::new(),
+            znodes: None,
+        }
     }
 
     pub fn key(&self) -> TableKey<'a> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::text::{count, some_of};
-use crate::plans::explanation::{Explanation, ShardExplanation};
+use crate::plans::explanation::{Explanation, ShardExplanation, count_subjects};
 use crate::plans::step::{Action, Step, flattened};
 use crate::plans::task::Stage;
 use crate::rules::finding::Finding;
@@ -36,7 +36,7 @@ pub fn has_work(explanation: &Explanation) -> bool {
 fn headline(explanation: &Explanation) -> String {
     let troubled = || explanation.shards.iter().filter(|entry| !entry.healthy);
     let counted = [(Stage::Table, "table"), (Stage::Database, "database"), (Stage::Server, "server")]
-        .map(|(stage, noun)| (troubled().filter(|entry| entry.stage == stage).count(), noun));
+        .map(|(stage, noun)| (count_subjects(troubled().filter(|entry| entry.stage == stage)), noun));
     let named: Vec<_> =
         counted.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun)).collect();
     let (cluster, healthy) = (&explanation.cluster, count(explanation.healthy_tables, "table"));
