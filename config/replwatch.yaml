@@ -8,6 +8,10 @@ interval: 15s                   # replica state, queues, store probes
 timeout: 10s                    # for one request; may exceed the interval, since polls never overlap
 # external_url: https://replwatch.example.com   # where links in alerts point
 # web_config_file: web.yml      # TLS and basic auth on `listen`, in the Prometheus exporters' format
+# state_dir: /var/lib/replwatch # keeps the record, and what was learnt, across restarts
+record:
+  max_age: 30d
+  max_events: 20000
 
 clusters:
   - name: prod                  # the clickhouse_cluster label
@@ -84,6 +88,7 @@ alerts:
   labels: {team: data}          # added to every alert
   # runbook_url: https://wiki.example.com/replwatch   # unset: the daemon's own /runbooks page
   rules:
+    # ReplwatchHeartbeat: {enabled: false}   # if you have no dead man's switch
     ClickHouseQueueStuck:
       enabled: true
       severity: warning

@@ -10,6 +10,7 @@ use crate::cluster_report::{ClusterReport, MonitorState};
 use crate::config::{Config, DEFAULT_ENSEMBLE};
 use crate::diagnosis::condition::Kind;
 use crate::diagnosis::diagnose;
+use crate::diagnosis::history::Lasting;
 use crate::model::cause::FaultCause;
 use crate::model::lead::Lead;
 use crate::model::setup::Setup;
@@ -53,6 +54,10 @@ impl Monitor {
         self.engine.adopt(Finding { hold, ..finding }, starts_at_unix_millis);
     }
 
+    pub fn recall(&mut self, lasting: Lasting, now: Moment) {
+        Arc::make_mut(&mut self.state.history).recall(lasting, now);
+    }
+
     /// Otherwise, once this daemon sees again, a moment of the same fault would page without its `for`.
     pub fn end_as_a_twin_did(&mut self, finding: &Finding) {
         self.engine.end_as_a_twin_did(finding.id());
@@ -91,7 +96,7 @@ impl Monitor {
         Arc::make_mut(history).fold(&view);
         let rulebook = Rulebook::new(view.cluster(), &config.alerts.rules);
         let diagnosis = diagnose(&view, history, &rulebook);
-        let report = ClusterReport { view, diagnosis, rulebook, alerts: &[], settled: false };
+        let report = ClusterReport { view, history, diagnosis, rulebook, alerts: &[], settled: false };
 
         let mut findings = report.rulebook.findings(&report.diagnosis);
         if let left_out @ 1.. = self.series_left_out {

@@ -11,6 +11,7 @@ pub mod inner_table;
 pub mod job;
 mod locks;
 mod objects;
+pub mod recalled;
 pub mod registry;
 pub mod row_hashes;
 pub mod sample;

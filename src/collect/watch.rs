@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use indicatif::ProgressBar;
 use tokio::sync::watch::Sender;
 
+use super::recalled::Recalled;
 use crate::base::clock::Now;
 use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
@@ -29,6 +30,7 @@ pub struct Watch {
     pub lists_every_lock: bool,
     /// The task keys of tables that differed a moment ago. A merge across the gap may since have hidden that.
     pub suspects: Vec<String>,
+    pub recalled: Arc<Mutex<Recalled>>,
     /// The one table that a command is about. The costly reads skip the others.
     focus: OnceLock<(String, String)>,
     /// Likewise, for a command that is about several.
@@ -55,6 +57,7 @@ impl Watch {
             progress: ProgressBar::hidden(),
             lists_every_lock: false,
             suspects: Vec::new(),
+            recalled: Arc::default(),
             focus: OnceLock::new(),
             focus_pattern: OnceLock::new(),
             left_out: OnceLock::new(),
@@ -166,6 +169,15 @@ impl Poll<'_> {
         self.watch.snapshot.send_modify(|snapshot| {
             if let Some(reading) = readings(snapshot).0.get_mut(self.target) {
                 reading.revise(value);
+            }
+        });
+    }
+
+    /// For a target that has never been read: what an earlier daemon knew of it.
+    pub fn recall<T>(&self, readings: fn(&mut Snapshot) -> &mut Readings<T>, value: T) {
+        self.watch.snapshot.send_modify(|snapshot| {
+            if let Some(reading) = readings(snapshot).0.get_mut(self.target) {
+                reading.recall(value);
             }
         });
     }

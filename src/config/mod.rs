@@ -28,5 +28,5 @@ pub use tests::from_yaml;
 pub use tls::{ClientAuth, Identity, Tls, WebTls};
 pub use types::{
     Alertmanager, Alerts, ClickHouse, Cluster, Config, DEFAULT_ENSEMBLE, Discovery, Ensemble, Hdfs, HttpAuth,
-    ObjectStore, S3, S3Credentials, StoreKind, Verify, Web, ZeroCopy, ZooKeeper,
+    ObjectStore, Retention, S3, S3Credentials, StoreKind, Verify, Web, ZeroCopy, ZooKeeper,
 };

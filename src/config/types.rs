@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use url::Url;
@@ -16,6 +17,9 @@ pub struct Config {
     pub timeout: Duration,
     pub external_url: Option<Url>,
     pub web: Web,
+    /// Unset: the record is kept in memory.
+    pub state_dir: Option<PathBuf>,
+    pub record: Retention,
     pub clusters: Vec<Cluster>,
     pub alerts: Alerts,
 }
@@ -28,9 +32,29 @@ impl Default for Config {
             timeout: Duration::from_secs(10),
             external_url: None,
             web: Web::default(),
+            state_dir: None,
+            record: Retention::default(),
             clusters: Vec::new(),
             alerts: Alerts::default(),
         }
+    }
+}
+
+/// How much the record holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retention {
+    pub max_age: Duration,
+    pub max_events: usize,
+}
+
+impl Retention {
+    /// The highest `max_events`.
+    pub const MOST_EVENTS: u32 = 200_000;
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { max_age: Duration::from_hours(30 * 24), max_events: 20_000 }
     }
 }
 
@@ -71,6 +95,15 @@ impl Default for ClickHouse {
             tls: Tls::default(),
             discovery: Discovery::default(),
         }
+    }
+}
+
+impl ClickHouse {
+    /// Whether a discovered server may be sent the credentials.
+    pub fn may_log_in_at(&self, url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        self.urls.iter().any(|seed| seed.url == *url)
+            || self.discovery.allowed_hosts.iter().any(|allowed| allowed.matches(host))
     }
 }
 

@@ -1,10 +1,12 @@
 //! One cluster under watch: its collectors' tasks and its monitor.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
 
 use crate::alerts::{State, Transition};
+use crate::base::clock::Now;
 use crate::base::labels::CLUSTER;
 use crate::collect::job::expect_targets;
 use crate::collect::registry::all_jobs;
@@ -14,25 +16,35 @@ use crate::config::Config;
 use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::monitor::Monitor;
+use crate::outputs::trends::Trends;
+use crate::record::fact::Fact;
+use crate::record::learnt::Learnt;
 
 pub struct Running {
     pub monitor: Monitor,
     pub watch: Arc<Watch>,
+    pub learnt: Learnt,
+    pub trends: Trends,
     /// Dropping it stops the collectors.
     _collectors: JoinSet<()>,
 }
 
-fn spawn(setup: Setup, earlier: Snapshot) -> (Arc<Watch>, JoinSet<()>) {
-    let watch = Arc::new(Watch::new(setup, earlier));
-    let mut tasks = JoinSet::new();
+fn spawn(setup: Setup, earlier: Snapshot, learnt: &Learnt) -> (Arc<Watch>, JoinSet<()>) {
+    let mut watch = Watch::new(setup, earlier);
+    watch.recalled = learnt.recalled.clone();
+    let (watch, mut tasks) = (Arc::new(watch), JoinSet::new());
     tasks.spawn(scheduler::supervise(watch.clone()));
     (watch, tasks)
 }
 
 impl Running {
-    pub fn start(setup: Setup, config: Arc<Config>) -> Self {
-        let (watch, _collectors) = spawn(setup.clone(), Snapshot::default());
-        Self { monitor: Monitor::new(setup, config), watch, _collectors }
+    /// `facts` are what an earlier daemon had learnt, `downtime` ago.
+    pub fn start(setup: Setup, config: Arc<Config>, facts: Vec<Fact>, downtime: Duration) -> Self {
+        let (mut monitor, mut learnt) = (Monitor::new(setup.clone(), config), Learnt::default());
+        learnt.restore(facts, downtime, &mut monitor, Now::read());
+        let earlier = Snapshot { leads: learnt.leads.clone(), ..Snapshot::default() };
+        let (watch, _collectors) = spawn(setup, earlier, &learnt);
+        Self { monitor, watch, learnt, trends: Trends::default(), _collectors }
     }
 
     pub fn name(&self) -> &str {
@@ -44,13 +56,14 @@ impl Running {
         if setup == self.watch.setup {
             return self;
         }
-        let (watch, _collectors) = spawn(setup, self.watch.snapshot());
+        self.learnt.keep_to(&setup);
+        let (watch, _collectors) = spawn(setup, self.watch.snapshot(), &self.learnt);
         Self { watch, _collectors, ..self }
     }
 
     /// A target that has just been found is in it as unread, not absent.
     pub fn snapshot(&self) -> Snapshot {
-        let leads = self.monitor.leads();
+        let leads = &self.monitor.leads() | &self.learnt.leads;
         self.watch
             .snapshot
             .send_if_modified(|snapshot| std::mem::replace(&mut snapshot.leads, leads) != snapshot.leads);

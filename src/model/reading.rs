@@ -51,6 +51,11 @@ impl<T> Reading<T> {
         self.last_good.as_deref()
     }
 
+    /// Gives a target that has never been read what an earlier daemon knew of it. That is not current.
+    pub fn recall(&mut self, value: T) {
+        self.last_good.get_or_insert_with(|| Arc::new(value));
+    }
+
     /// Replaces a current value, and leaves the health to the end of the poll.
     pub fn revise(&mut self, value: T) {
         if self.health.is_up() {

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::base::failure::{Cause, Failure, within};
 use crate::base::limits;
+use crate::base::mutex::lock;
 use crate::base::row::number;
 use crate::base::text::literal;
 use crate::collect::collector::Collector;
@@ -44,6 +45,20 @@ impl Collector for Discovery {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<Discovered, Failure> {
+        self.list(poll).await.inspect_err(|_| fall_back_on_recalled(poll))
+    }
+}
+
+/// Only after a failure, since a fresh list is better: an address may have passed to somebody else.
+fn fall_back_on_recalled(poll: Poll<'_>) {
+    let servers = lock(&poll.watch.recalled).servers.clone();
+    if !servers.is_empty() {
+        poll.recall(|snapshot| &mut snapshot.discovery, Discovered { servers, not_allowed: BTreeSet::new() });
+    }
+}
+
+impl Discovery {
+    async fn list(&mut self, poll: Poll<'_>) -> Result<Discovered, Failure> {
         let (snapshot, config) = (poll.watch.snapshot(), &poll.setup.cluster.clickhouse.discovery);
         let mut found = Discovered { servers: Vec::new(), not_allowed: BTreeSet::new() };
         for seed in &snapshot.configured {
@@ -59,21 +74,15 @@ impl Collector for Discovery {
             self.balancers.extend(balancers.map(|seed| seed.name.clone()));
             found.servers.retain(|seed| !self.balancers.contains(&seed.name));
             for address in members {
-                let host = address.url.host_str().unwrap_or_default();
-                let configured = snapshot.configured.iter().any(|seed| seed.url == address.url);
-                if configured
-                    || config
-                        .allowed_hosts
-                        .iter()
-                        .any(|allowed| allowed.matches(host.trim_matches(['[', ']'])))
-                {
+                if poll.setup.cluster.clickhouse.may_log_in_at(&address.url) {
                     found.servers.push(address);
                 } else {
                     found.not_allowed.insert(address.name);
                 }
             }
         }
-        found.servers.extend(still_registered(poll, &snapshot, &found.servers));
+        let unlisted = still_registered(poll, &snapshot, &found.servers).into_iter();
+        found.servers.extend(unlisted.filter(|address| !found.not_allowed.contains(&address.name)));
         let mut seen = BTreeSet::new();
         found.servers.retain(|address| !poll.watch.is_left_out(address) && seen.insert(address.name.clone()));
         if found.servers.len() > limits::SERVERS {
@@ -153,15 +162,24 @@ async fn members_of(
 /// A server that vanishes from the list stays watched for as long as it may still be a table's replica.
 fn still_registered(poll: Poll<'_>, snapshot: &Snapshot, listed: &[Address]) -> Vec<Address> {
     let is_listed = |address: &Address| listed.iter().any(|other| other.name == address.name);
-    let mut vanished: Vec<Address> =
-        snapshot.addresses().iter().filter(|address| !is_listed(address)).cloned().collect();
-    if vanished.is_empty() {
-        return vanished;
+    let (mut vanished, was_unlisted) = {
+        let recalled = lock(&poll.watch.recalled);
+        let kept = recalled.servers.iter().filter(|address| recalled.unlisted.contains(&address.name));
+        let known = snapshot.addresses().iter().chain(kept).filter(|address| !is_listed(address));
+        (known.cloned().collect::<Vec<_>>(), recalled.unlisted.clone())
+    };
+    if !vanished.is_empty() {
+        let view = poll.watch.view(snapshot);
+        let replicas = view.tables.iter().flat_map(|table| &table.replicas);
+        // The same replica at a new address belongs to that address by now.
+        let homes: BTreeSet<&str> = replicas.filter_map(|replica| Some(replica.server?.name())).collect();
+        // A daemon that has just started cannot tell yet, so it takes the last one's word.
+        let is_too_early = snapshot.znodes.0.values().all(|reading| reading.remembered().is_none());
+        vanished.retain(|address| {
+            (homes.contains(address.name.as_str()) || is_too_early && was_unlisted.contains(&address.name))
+                && !is_balancer(snapshot, address)
+        });
     }
-    let view = poll.watch.view(snapshot);
-    let replicas = view.tables.iter().flat_map(|table| &table.replicas);
-    // The same replica at a new address belongs to that address by now.
-    let homes: BTreeSet<&str> = replicas.filter_map(|replica| Some(replica.server?.name())).collect();
-    vanished.retain(|address| homes.contains(address.name.as_str()) && !is_balancer(snapshot, address));
+    lock(&poll.watch.recalled).unlisted = vanished.iter().map(|address| address.name.clone()).collect();
     vanished
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use crate::base::clock::{Moment, Now};
 use crate::base::failure::{Cause, Failure, within};
+use crate::base::mutex::lock;
 use crate::base::parse::error_text::code;
 use crate::base::row::number;
 use crate::base::text::identifier;
@@ -61,6 +62,10 @@ impl Collector for Server {
     }
 
     async fn collect(&mut self, poll: Poll<'_>) -> Result<ServerInfo, Failure> {
+        let last_seen = lock(&poll.watch.recalled).last_seen.remove(poll.target);
+        if let Some(info) = last_seen {
+            poll.recall(|snapshot| &mut snapshot.server, info);
+        }
         let client = poll.client(&poll.address(poll.target)?)?;
         match self.read(&client, poll).await {
             Err(failure) if failure.cause == Cause::BadReply => {
@@ -202,7 +207,11 @@ async fn read_details(client: &ClickHouse, poll: Poll<'_>, pulse: &Pulse) -> Res
 }
 
 /// Asks in the newest way that the server understands. The oldest servers have no grants.
-async fn may_see_tables(client: &ClickHouse, scope: &str, database: Option<&str>) -> Result<bool, Failure> {
+pub async fn may_see_tables(
+    client: &ClickHouse,
+    scope: &str,
+    database: Option<&str>,
+) -> Result<bool, Failure> {
     #[derive(Deserialize)]
     struct Role {
         role_name: String,

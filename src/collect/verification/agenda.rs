@@ -9,6 +9,7 @@ use super::reader::Halt;
 use super::shard::{Member, Shard};
 use crate::base::clock::Moment;
 use crate::base::hash::hash;
+use crate::base::mutex::lock;
 use crate::collect::watch::{Connection, Poll};
 use crate::model::cause::FaultCause;
 use crate::model::lead::asks_for_part_znodes;
@@ -87,8 +88,8 @@ impl Agenda {
                     plan.kept.insert(path.clone(), comparison.clone());
                 }
                 _ => {
-                    let mut shard =
-                        shard(table, &plan.servers, earlier.map(|(_, comparison)| comparison.clone()));
+                    let earlier = earlier.map(|(_, comparison)| comparison.clone());
+                    let mut shard = shard(table, &plan.servers, earlier.or_else(|| recalled(poll, table)));
                     if entry.was_cut_off && shard.absent.is_none() {
                         shard.checks_znodes |= znode_checks < ZNODE_CHECKS_PER_POLL;
                         (entry.was_cut_off, znode_checks) = (false, znode_checks + 1);
@@ -131,6 +132,12 @@ impl Agenda {
 /// How often the agenda is looked at.
 pub fn tick(setup: &Setup) -> Duration {
     setup.interval.min(setup.cluster.verify.interval)
+}
+
+/// Of an earlier daemon's comparison, only its time is taken over.
+fn recalled(poll: Poll<'_>, table: &Table<'_>) -> Option<Arc<Comparison>> {
+    let verified_at = lock(&poll.watch.recalled).verified_at.get(table.ensemble)?.get(table.path).copied()?;
+    Some(Arc::new(Comparison { verified_at: Some(verified_at), ..Comparison::default() }))
 }
 
 fn is_wanted(poll: Poll<'_>, table: &Table<'_>) -> bool {

@@ -21,12 +21,12 @@ use self::alerts::AlertsKeys;
 use self::checks::{distinct_names, each, optional};
 pub use self::clickhouse::servers_from_flags;
 use self::cluster::ClusterKeys;
-use self::scalars::{Interval, ListenAddress, Text};
+use self::scalars::{Interval, ListenAddress, Number, Text};
 use self::shapes::{List, Section};
 pub use self::surroundings::{Surroundings, Variables};
 pub use self::zookeeper::ensemble_from_flag;
 use super::mistake::At;
-use super::{Config, RuleSpec};
+use super::{Config, Retention, RuleSpec};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,8 +36,28 @@ pub struct ConfigKeys {
     timeout: Option<Interval>,
     external_url: Option<Text>,
     web_config_file: Option<Text>,
+    state_dir: Option<Text>,
+    record: Section<RecordKeys>,
     clusters: List<Section<ClusterKeys>>,
     alerts: Section<AlertsKeys>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct RecordKeys {
+    max_age: Option<Interval>,
+    max_events: Option<Number>,
+}
+
+impl RecordKeys {
+    fn validate(&self) -> Result<Retention> {
+        let default = Retention::default();
+        let events = optional("max_events", self.max_events, |number| number.count(Retention::MOST_EVENTS))?;
+        Ok(Retention {
+            max_age: self.max_age.map_or(default.max_age, Interval::duration),
+            max_events: events.map_or(default.max_events, |events| events as usize),
+        })
+    }
 }
 
 impl ConfigKeys {
@@ -55,6 +75,8 @@ impl ConfigKeys {
             timeout: self.timeout.map_or(default.timeout, Interval::duration),
             external_url: optional("external_url", self.external_url.as_deref(), http_url::plain)?,
             web: web.unwrap_or_default(),
+            state_dir: self.state_dir.as_deref().map(|path| surroundings.directory.join(path)),
+            record: self.record.validate().at("record")?,
             clusters,
             alerts: self.alerts.validate(rules, surroundings).at("alerts")?,
         })

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use super::Exposition;
 use crate::base::labels::CLUSTER;
 use crate::model::reading::Health;
+use crate::record::state::RecordState;
 
 #[derive(Default)]
 pub struct DaemonFacts {
     pub last_reload_ok: bool,
     /// Whether each Alertmanager took its latest push.
     pub alertmanagers: BTreeMap<String, bool>,
+    pub record: RecordState,
     pub tasks: usize,
     /// By cluster, then by ensemble.
     pub znode_reads: BTreeMap<String, Vec<(String, u64)>>,
@@ -29,6 +31,15 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
     out.own_gauge("replwatch_alertmanager_up", "1 if the Alertmanager took the latest push.", |series| {
         facts.alertmanagers.iter().for_each(|(name, &up)| series.add(&[("alertmanager", name)], up.into()));
     });
+    let RecordState { events, health } = &facts.record;
+    out.own_gauge("replwatch_record_events", "Events that the record holds.", |series| {
+        series.add(&[], events.len() as f64)
+    });
+    out.own_gauge(
+        "replwatch_record_saved",
+        "0 while the record cannot be saved under `state_dir`, if any.",
+        |series| series.add_known(&[], health.has_state_dir.then(|| health.trouble.is_none().into())),
+    );
     out.gauge(
         "replwatch_cluster_settled",
         "1 once every collector has reported since the start.",
@@ -93,6 +104,24 @@ pub fn write(out: &mut Exposition<'_>, facts: &DaemonFacts) {
                 labels.extend(alert.inhibited_by.map(|cause| ("inhibited_by", cause)));
                 labels.extend(finding.labels.iter().filter(|(name, _)| *name != CLUSTER));
                 series.add(&labels, 1.0);
+            }
+        },
+    );
+    out.gauge(
+        "replwatch_alert_info",
+        "1 for each firing alert that has a `cause` or is about the inner table of a `view`, if any.",
+        |cluster, series| {
+            for alert in cluster.alerts.iter().filter(|alert| alert.state == crate::alerts::State::Firing) {
+                let finding = &alert.finding;
+                let cause = finding.cause.map(|cause| ("cause", cause.into()));
+                let view =
+                    finding.table_name().and_then(|(database, table)| cluster.view.view_of(database, table));
+                let mut labels = Vec::from_iter(cause.into_iter().chain(view.map(|view| ("view", view))));
+                if !labels.is_empty() {
+                    labels.push(("alert", finding.rule.name));
+                    labels.extend(finding.subject().filter(|(name, _)| *name != CLUSTER));
+                    series.add(&labels, 1.0);
+                }
             }
         },
     );

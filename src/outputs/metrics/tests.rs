@@ -32,6 +32,7 @@ Every series about a cluster has `clickhouse_cluster`. No part name or error tex
 | `clickhouse_object_store_*` | `store` |
 | `replwatch_collector_*` | `collector`, `target` |
 | `replwatch_alert` | `alert`, `severity`, `state`, `inhibited_by`, and the alert's own |
+| `replwatch_alert_info` | `alert`, `cause`, `view`, and the labels of what the alert is about |
 
 Tables with one name and path in different ensembles or chroots also have `ensemble`. No other table has it.
 

@@ -26,7 +26,7 @@ fn operator(cluster: &Cluster, urls: &[String], discovery: Value) -> Operator {
 }
 
 /// Defines the `system.clusters` entry `found` on every server, from hosts and native ports.
-fn list_members(cluster: &Cluster, members: &[(&str, u16)]) {
+pub fn list_members(cluster: &Cluster, members: &[(&str, u16)]) {
     let replica =
         |(host, port): &(&str, u16)| format!("<replica><host>{host}</host><port>{port}</port></replica>");
     let replicas = members.iter().map(replica).collect::<Vec<_>>().concat();

@@ -1,7 +1,7 @@
 //! Getting from a configuration to a watched cluster.
 
 mod access;
-mod discovery;
+pub mod discovery;
 mod scope;
 mod tls;
 

@@ -1,7 +1,7 @@
 //! Object stores: the daemon's probe, ClickHouse's own errors, and the objects behind parts.
 
 mod hdfs;
-mod objects;
+pub mod objects;
 mod probe;
 
 use serde_json::{Value, json};

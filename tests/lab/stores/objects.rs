@@ -14,7 +14,7 @@ const UNVERSIONED: &str = "ClickHouseBucketUnversioned";
 const DEEP: &[&str] = &["--deep"];
 
 /// The object that holds the rows of one of the table's parts.
-fn data_object(cluster: &Cluster, table: &str) -> String {
+pub fn data_object(cluster: &Cluster, table: &str) -> String {
     let key = cluster.sql(
         0,
         &format!(

@@ -1,0 +1,42 @@
+//! What the audits of zero-copy tables have learnt.
+
+use serde_json::json;
+use xtask::{Cluster, Operator, Reading, Version, ZERO_COPY};
+
+use super::{wait_recorded, wait_saved};
+use crate::stores::objects::data_object;
+
+const MISSING: &str = "ClickHouseObjectsMissing";
+const STALE: &str = "ClickHouseZeroCopyStaleLocks";
+
+#[test]
+#[ignore = "slow tier"]
+fn a_restart_keeps_a_locks_grace_and_finds_a_damaged_part_again() {
+    let cluster = Cluster::builder(&[Version::V25_8]).minio().start();
+    for table in ["damaged", "busy"] {
+        cluster.create_table(table, ZERO_COPY);
+    }
+    cluster.insert(0, "damaged", 2);
+    cluster.minio().delete(&data_object(&cluster, "damaged"));
+    cluster.insert(0, "busy", 2);
+    cluster.plant_lock("busy", "all_900_900_0", "r1");
+    let mut operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
+    let folder = operator.dir().join("state");
+    operator.config["state_dir"] = json!(folder);
+    operator.config["interval"] = json!("300ms");
+    operator.watch_store(cluster.minio().store_config());
+    operator.cluster_config()["zero_copy"] = json!({"interval": "1s", "grace": "1h"});
+    let daemon = operator.start_daemon();
+    daemon.wait_alert(MISSING, "firing", &[("table", "damaged")]);
+    for text in ["suspect_lock", r#""Objects""#, MISSING] {
+        wait_saved(&folder, text);
+    }
+    daemon.kill();
+
+    // A daemon that started anew would need a second scan, an hour later.
+    operator.cluster_config()["zero_copy"] = json!({"interval": "1h", "grace": "1ms"});
+    let daemon = operator.start_daemon();
+    daemon.wait_alert(STALE, "firing", &[("table", "busy")]);
+    daemon.wait_alert(MISSING, "firing", &[("table", "damaged")]);
+    wait_recorded(&daemon, &format!("alert={MISSING}"), "state", &["firing"]);
+}
