@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
+
+use super::options::{Format, Output, PlanFormat, Source};
 
 /// Watches ClickHouse replication: lost replicas, stuck queues, zero-copy locks and the object store.
 #[derive(Parser)]
@@ -28,40 +30,6 @@ pub struct Arguments {
     /// error, warn, info, debug or trace
     #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
-}
-
-#[derive(Args)]
-pub struct Source {
-    /// The configuration, in YAML or TOML
-    #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
-    /// A server to watch without a config file; repeatable [default: http://localhost:8123].
-    /// Credentials come from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD
-    #[arg(long, global = true, value_name = "URL")]
-    pub clickhouse: Vec<String>,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub enum PlanFormat {
-    #[default]
-    Text,
-    Json,
-    /// A script for clickhouse-client
-    Sql,
-}
-
-#[derive(Args)]
-pub struct Output {
-    /// How the result is written, to stdout
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
 }
 
 #[derive(Subcommand)]

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 
-use super::arguments::{Format, Output, Source};
 use super::daemon_client::DaemonAddress;
 use super::inspect::{Sampled, emit, sample, watches};
+use super::options::{Format, Output, Source};
 use super::table_pattern::{self, Selection};
 use crate::base::failure::Cause;
 use crate::cluster_report::ClusterReport;

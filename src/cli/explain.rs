@@ -7,9 +7,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use super::arguments::{PlanFormat, Source};
 use super::bundle;
 use super::inspect::{Sampled, cluster_names, sample, watches};
+use super::options::{PlanFormat, Source};
 use super::table_pattern::Selection;
 use crate::base::failure::{Cause, Failure};
 use crate::base::text::{printable, shell_word, table_name};

@@ -8,8 +8,8 @@ use clap::{Args, Subcommand};
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::arguments::{Output, Source};
 use super::inspect::{cluster_names, emit, watches};
+use super::options::{Output, Source};
 use crate::base::text::span;
 use crate::collect::gate_evidence::{BUILDS_ON, ask_patiently};
 use crate::collect::sample::Sampler;

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::arguments::Format;
+use super::options::Format;
 use crate::base::clock::Now;
 use crate::base::text::table_name;
 use crate::bundle::TimedSnapshot;

@@ -8,6 +8,7 @@ mod explain;
 mod gates;
 mod history;
 mod inspect;
+mod options;
 mod repair;
 mod table_pattern;
 mod verify;
@@ -20,7 +21,8 @@ use clap::{CommandFactory, Parser};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use self::arguments::{Arguments, Command, ConfigCommand, Format, Source};
+use self::arguments::{Arguments, Command, ConfigCommand};
+use self::options::{Format, Source};
 use crate::base::text::count;
 use crate::config::{self, Config};
 use crate::outputs::rule_file;

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::arguments::Format;
 use super::inspect::{Sampled, emit, sample, watches};
+use super::options::Format;
 use super::table_pattern::Selection;
 use crate::collect::watch::Watch;
 use crate::collect::{inner_table, row_hashes};

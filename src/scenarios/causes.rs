@@ -161,7 +161,10 @@ fn a_wipe_is_one_page_and_heads_the_report() {
     assert!(findings[0].is_wipe());
     assert!(findings.iter().any(|finding| finding.cause == Some(FaultCause::MetadataMissing)));
     let text = Report::new(findings.into_iter().map(Entry::from).collect(), Overview::of(&report)).text();
-    assert!(text.contains("no znodes for 2 of its 2 tables") && !text.contains("ReplicaReadOnly"), "{text}");
+    assert!(
+        text.starts_with("CRITICAL: 1 finding with ") && text.contains("for 2 of its 2 tables"),
+        "{text}"
+    );
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn replwatch(arguments: &[&str]) -> Command {
 #[test]
 fn help_names_every_command_and_shows_examples() {
     let help = succeed(&mut replwatch(&["--help"]));
-    for name in ["run", "check", "explain", "locks", "doctor", "config", "rules", "completions"] {
+    for name in ["run", "check", "status", "explain", "locks", "doctor", "config", "rules", "completions"] {
         assert!(help.lines().any(|line| line.split_whitespace().next() == Some(name)), "no {name}: {help}");
     }
     let examples = help.split_once("Examples").map_or("", |(_, examples)| examples);
