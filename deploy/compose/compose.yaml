@@ -26,6 +26,7 @@ services:
     environment: *clickhouse-environment
     volumes:
       - ./replwatch.yaml:/etc/replwatch/replwatch.yaml:ro
+      - state:/var/lib/replwatch
     ports: ["127.0.0.1:9917:9917"]
     read_only: true
     cap_drop: [ALL]
@@ -79,6 +80,7 @@ services:
     image: prom/alertmanager:v0.28.1
     volumes:
       - ../alertmanager/alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro
+      - ../alertmanager/replwatch.tmpl:/etc/alertmanager/replwatch.tmpl:ro
     ports: ["127.0.0.1:9093:9093"]
 
   grafana:
@@ -91,3 +93,6 @@ services:
       - ./grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/replwatch.yml:ro
       - ../../dashboards:/etc/grafana/dashboards:ro
     ports: ["127.0.0.1:3000:3000"]
+
+volumes:
+  state:

@@ -10,6 +10,8 @@ replicaCount: 1
 
 # replwatch's configuration file. It becomes a ConfigMap, so secrets are given as x_env or x_file.
 config:
+  # Where people reach the status page, for the links in alerts.
+  # external_url: https://replwatch.example.com
   clusters:
     - name: default
       clickhouse:
@@ -17,6 +19,13 @@ config:
         urls: ["http://clickhouse-0.clickhouse:8123", "http://clickhouse-1.clickhouse:8123"]
         user: replwatch
         password_env: REPLWATCH_CLICKHOUSE_PASSWORD
+
+# Each pod keeps its record in a folder of its own. By default that is an emptyDir, which outlasts
+# a restart of the container but not the pod. Enabled, the pods are a StatefulSet with a claim each.
+persistence:
+  enabled: false
+  size: 1Gi
+  storageClass: ""  # The cluster's default if empty.
 
 # Variables taken from existing Secrets, for x_env keys. Set one to null to drop it.
 secretEnv:

@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use xtask::{Outcome, bound_command, temp_dir, tools, workspace_root, write_file};
 
 use crate::commands::succeed;
 
 const CHART: &str = "deploy/helm/replwatch";
+const STATE_DIR: &str = "/var/lib/replwatch";
 
 /// Runs in the checkout, with the variables that the deployed configurations name.
 fn tool(program: PathBuf) -> Command {
@@ -44,8 +45,57 @@ fn the_chart_renders_a_valid_config_and_valid_rules() {
         let rules = objects.iter().find(|object| object["kind"] == "PrometheusRule");
         assert_eq!(rules.is_some(), values.is_some(), "only the Altinity values turn the rules on");
         if let Some(rules) = rules {
+            assert!(!rules.to_string().contains("127.0.0.1"), "an alert links to loopback");
             let file = write_file(dir.path().join("rules.yml"), rules["spec"].to_string());
             succeed(tool(tools::promtool()).args(["check", "rules"]).arg(file));
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow tier"]
+fn each_pod_of_the_chart_has_a_writable_folder_of_its_own() {
+    let pods = |settings: &str| {
+        let mut helm = from_conda("kubernetes-helm=4.2.0", "helm");
+        let rendered = succeed(helm.args(["template", "replwatch", CHART, "--set", settings]));
+        let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).expect("the chart renders YAML");
+        objects.into_iter().find(|object| object["spec"]["replicas"] == 2).expect("two pods")
+    };
+    let named = |list: &Value, name: &str| {
+        list.as_array().into_iter().flatten().find(|item| item["name"] == name).cloned()
+    };
+    let fleeting = pods("replicaCount=2");
+    let lasting = pods("replicaCount=2,persistence.enabled=true,config.state_dir=/data");
+    for (workload, folder) in [(&fleeting, STATE_DIR), (&lasting, "/data")] {
+        let pod = &workload["spec"]["template"]["spec"];
+        let container = &pod["containers"][0];
+        assert_eq!(named(&container["env"], "REPLWATCH_STATE_DIR").unwrap()["value"], folder);
+        assert_eq!(
+            named(&container["volumeMounts"], "state"),
+            Some(json!({"name": "state", "mountPath": folder}))
+        );
+        assert_eq!(pod["securityContext"]["fsGroup"], pod["securityContext"]["runAsGroup"]);
+    }
+    let volume = |workload: &Value| named(&workload["spec"]["template"]["spec"]["volumes"], "state");
+    assert_eq!(volume(&fleeting), Some(json!({"name": "state", "emptyDir": {}})));
+    assert_eq!((&lasting["kind"], volume(&lasting)), (&json!("StatefulSet"), None));
+    assert_eq!(lasting["spec"]["volumeClaimTemplates"][0]["metadata"]["name"], "state");
+}
+
+#[test]
+fn the_unit_the_image_and_the_stack_provide_the_folder_that_they_name() {
+    let variable = format!("REPLWATCH_STATE_DIR={STATE_DIR}");
+    for (file, lines) in [
+        (
+            "deploy/systemd/replwatch.service",
+            vec!["StateDirectory=replwatch".to_owned(), format!("Environment={variable}")],
+        ),
+        ("Dockerfile", vec![format!("VOLUME {STATE_DIR}"), format!("ENV {variable}")]),
+        ("deploy/compose/compose.yaml", vec![format!("- state:{STATE_DIR}")]),
+    ] {
+        let text = fs::read_to_string(workspace_root().join(file)).unwrap();
+        for wanted in lines {
+            assert!(text.lines().any(|line| line.trim() == wanted), "{file} lacks {wanted}");
         }
     }
 }

@@ -22,3 +22,8 @@ namespace: {{ .Release.Namespace | quote }}
 labels:
   {{- include "replwatch.labels" . | nindent 2 }}
 {{- end }}
+
+{{/* A StatefulSet gives each pod a claim of its own, and stops a pod before it starts its successor. */}}
+{{- define "replwatch.kind" -}}
+{{ ternary "StatefulSet" "Deployment" .Values.persistence.enabled }}
+{{- end }}

@@ -1,9 +1,28 @@
+{{- $stateDir := .Values.config.state_dir | default "/var/lib/replwatch" }}
+{{- if not (isAbs $stateDir) }}
+{{- fail "config.state_dir must be an absolute path, or be left out" }}
+{{- end }}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ include "replwatch.kind" . }}
 metadata:
   {{- include "replwatch.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  {{- if .Values.persistence.enabled }}
+  serviceName: {{ include "replwatch.name" . }}
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata:
+        name: state
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.persistence.storageClass }}
+        storageClassName: {{ . | quote }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ .Values.persistence.size | quote }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "replwatch.selector" . | nindent 6 }}
@@ -42,6 +61,8 @@ spec:
             - name: http
               containerPort: 9917
           env:
+            - name: REPLWATCH_STATE_DIR
+              value: {{ $stateDir | quote }}
             {{- range $variable, $source := .Values.secretEnv }}
             {{- with $source }}
             - name: {{ $variable | quote }}
@@ -53,6 +74,8 @@ spec:
             {{- end }}
           {{- pick .Values "livenessProbe" "readinessProbe" "resources" "securityContext" | toYaml | nindent 10 }}
           volumeMounts:
+            - name: state
+              mountPath: {{ $stateDir | quote }}
             - name: config
               mountPath: /etc/replwatch/config
               readOnly: true
@@ -62,6 +85,10 @@ spec:
               readOnly: true
             {{- end }}
       volumes:
+        {{- if not .Values.persistence.enabled }}
+        - name: state
+          emptyDir: {}
+        {{- end }}
         - name: config
           configMap:
             name: {{ include "replwatch.name" . }}
