@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::base::clock::Now;
 use crate::base::mutex::lock;
@@ -61,7 +62,8 @@ struct Lane {
 struct Shared {
     /// A cluster has a lane for as long as a task serves it.
     lanes: HashMap<String, Lane>,
-    latest: HashMap<Question, Asked>,
+    /// With the time at which each was given.
+    latest: HashMap<Question, (Instant, Asked)>,
 }
 
 #[derive(Clone, Default)]
@@ -69,10 +71,11 @@ pub struct GateQueue(Arc<Mutex<Shared>>);
 
 impl GateQueue {
     pub async fn answer(&self, question: Question, evaluate: Evaluate) -> Result<Asked, TooManyQuestions> {
-        let stands = |asked: &Asked| {
-            asked.answer.answer != Verdict::Yes && Now::read().moment.since(asked.ended) < REFUSAL_STANDS
+        let stands = |(ended, asked): &&(Instant, Asked)| {
+            asked.answer.answer != Verdict::Yes && ended.elapsed() < REFUSAL_STANDS
         };
-        if let Some(refusal) = self.state(&question).latest.filter(stands) {
+        let refusal = lock(&self.0).latest.get(&question).filter(stands).map(|(_, asked)| asked.clone());
+        if let Some(refusal) = refusal {
             return Ok(refusal);
         }
         let (began, reply) = (Now::read(), self.enqueue(&question, evaluate, false)?);
@@ -103,7 +106,11 @@ impl GateQueue {
                 .chain(lane.waiting.iter().map(|turn| &turn.question))
                 .any(|own| own == question)
         });
-        GateState { gate: question.gate, latest: shared.latest.get(question).cloned(), is_being_asked }
+        GateState {
+            gate: question.gate,
+            latest: shared.latest.get(question).map(|(_, asked)| asked.clone()),
+            is_being_asked,
+        }
     }
 
     fn enqueue(
@@ -133,7 +140,7 @@ impl GateQueue {
 
     async fn serve(self, cluster: String) {
         while let Some(Turn { question, evaluate, reply, .. }) = self.next_turn(&cluster) {
-            let began = Now::read();
+            let (began, stopwatch) = (Now::read(), Instant::now());
             // Spawned, so that a panic does not leave the lane without its task.
             let evaluation = tokio::spawn(tokio::time::timeout(DEADLINE, evaluate(question.clone())));
             let answer = match evaluation.await {
@@ -143,9 +150,8 @@ impl GateQueue {
             };
             let asked = Asked::new(answer.unwrap_or_else(|why| cannot_tell(&question, why)), began);
             self.keep(question, asked.clone());
-            let took = asked.ended.since(began.moment);
             reply.send_replace(Some(asked));
-            tokio::time::sleep(PAUSE.max(took / 3)).await;
+            tokio::time::sleep(PAUSE.max(stopwatch.elapsed() / 3)).await;
         }
     }
 
@@ -167,11 +173,11 @@ impl GateQueue {
             lane.running = None;
         }
         // Sets of servers are countless, and no page shows them.
-        shared.latest.retain(|question, earlier| {
+        shared.latest.retain(|question, (ended, _)| {
             let kept_for = if question.servers.len() == 1 { KEPT_FOR_PAGES } else { REFUSAL_STANDS };
-            asked.ended.since(earlier.ended) < kept_for
+            ended.elapsed() < kept_for
         });
-        shared.latest.insert(question, asked);
+        shared.latest.insert(question, (Instant::now(), asked));
     }
 }
 

@@ -51,8 +51,13 @@ fn the_port_the_page_and_the_script_follow_the_gate() {
     assert_eq!([refresh(), refresh()].map(|page| page.matches("not asked").count()), [2, 2]);
     assert!(daemon.get(&page).contains("replica r1, shard 1"));
     wait_for_ok("the page to show the gate", || {
-        let page = refresh();
-        if page.contains(r#"class="card alert ok" id="ok-to-stop""#) { Ok(()) } else { Err(page) }
+        let shown = refresh();
+        if shown.contains(r#"class="card alert ok" id="ok-to-stop""#) {
+            return Ok(());
+        }
+        let again = HTTP.get(format!("{}{page}&ask=true", daemon.url)).send().unwrap();
+        assert_eq!(again.status(), 303);
+        Err(shown)
     });
 
     let yes = wait_status(&daemon, gate, 200);

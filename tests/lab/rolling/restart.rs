@@ -24,8 +24,8 @@ fn no_query_is_short_and_nobody_is_paged() {
     let both = [&held, &flowing];
     let (pager, mut operator) = (Pager::start(), Operator::new(binary(), &cluster, Reading::Direct));
     operator.send_alerts_to(pager.url());
+    operator.config["interval"] = "2s".into();
     let daemon = operator.start_daemon();
-    wait_all_clear(&daemon);
     pager.wait_active("ReplwatchHeartbeat");
 
     let mut script = script();

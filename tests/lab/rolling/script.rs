@@ -63,8 +63,9 @@ fn a_run_that_fails_at_any_step_goes_no_further_and_resumes() {
         ("undrain", 1, "is not back in service", "wait r2, undrain r2".to_owned()),
     ] {
         let (desk, failing) = (Desk::new(), format!("{step} r2"));
-        let until_failure = &r2[..r2.find(&failing).unwrap() + failing.len()];
-        assert_eq!(desk.run(&["r1", "r2", "r3"], &failing, code, says), format!("{r1}, {until_failure}"));
+        let (all, last) = (format!("{r1}, {r2}"), format!(", {failing}"));
+        let until_failure = &all[..all.find(&last).unwrap() + last.len()];
+        assert_eq!(desk.run(&["r1", "r2", "r3"], &failing, code, says), until_failure);
         assert_eq!(desk.run(&["r1", "r2", "r3"], "", 0, "Resuming"), format!("{resumed}, {r3}"), "{step}");
         assert!(!desk.state().exists(), "the next run would skip servers");
     }

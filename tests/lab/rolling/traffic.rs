@@ -11,7 +11,7 @@ use std::time::Duration;
 use xtask::{Cluster, wait_for};
 
 /// Only so that two cores can keep up.
-const PACE: Duration = Duration::from_millis(150);
+const PACE: Duration = Duration::from_millis(250);
 
 pub struct Traffic<'a> {
     cluster: &'a Cluster,

@@ -38,7 +38,8 @@ pub fn run(binary: &Path, results: &mut Results) {
             report(&format!("`{gate}`"), figure);
         }
         let daemon = operator.start_daemon();
-        wait_for_ok("the daemon to list every replica", || {
+        wait_for_ok("the daemon to settle", || {
+            shows(&daemon, "replwatch_cluster_settled", 1, 1)?;
             shows(&daemon, "clickhouse_replica_readonly", TABLES * 2, 0)
         });
         report("`/api/v1/ok-to-stop`", seconds(|| drop(daemon.get("/api/v1/ok-to-stop?server=r1"))));

@@ -19,7 +19,6 @@ const MOST_REASONS: usize = 200;
 pub struct Asked {
     pub answer: Arc<GateAnswer>,
     pub began: Now,
-    pub ended: Moment,
 }
 
 pub struct GateState {
@@ -30,7 +29,7 @@ pub struct GateState {
 
 impl Asked {
     pub fn new(answer: GateAnswer, began: Now) -> Self {
-        Self { answer: Arc::new(answer), began, ended: Moment::now() }
+        Self { answer: Arc::new(answer), began }
     }
 
     /// Why it may no longer hold, if it may not.
@@ -93,6 +92,7 @@ fn answer(answer: &GateAnswer, outdated: Option<&str>) -> Markup {
     let reasons = answer.reasons.iter().take(MOST_REASONS);
     let reasons = reasons.map(|reason| html! { li { p { (sentence(&reason.summary)) } } });
     let asides = answer.downtime.iter().map(|downtime| &downtime.summary).chain(&answer.notes);
+    let asides = asides.filter(|_| outdated.is_none());
     html! {
         div.pad {
             @if let Some(why) = outdated {

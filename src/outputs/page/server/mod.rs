@@ -46,10 +46,10 @@ pub fn page(state: &DaemonState, cluster: &ClusterState, name: &str, asked: &[Ga
         Some(&server) => html! {
             (heading(&report, name))
             (identity(&report, server))
+            (nearest_loss(&report, name))
             (problems(state, &report, name, None))
             (gates)
             h2 { "Replicas" }
-            (nearest_loss(&report, name))
             (grid::on_server(&report, name))
         },
         None => {
@@ -138,13 +138,9 @@ fn problems(state: &DaemonState, report: &ClusterReport<'_>, name: &str, ensembl
     let conditions =
         unalerted.chain(report.diagnosis.unknowns().map(|(condition, _)| condition)).filter(is_own);
     let keyed = conditions.map(|condition| ((condition.unknown_because(), condition.kind), condition));
-    let mut lines = Vec::from_iter(first_of_each(keyed).map(|((unknown, _), line)| match unknown {
+    let lines = Vec::from_iter(first_of_each(keyed).map(|((unknown, _), line)| match unknown {
         Some(_) => (badge(Tone::Unknown, "unknown"), line),
         None => (badge(Tone::Info, "no alert"), line),
-    }));
-    let blind_spots = report.diagnosis.blind_spots.iter().filter(|spot| spot.target == name);
-    lines.extend(blind_spots.map(|spot| {
-        (badge(Tone::Unknown, "unknown"), format!("{}: {}", spot.collector.name(), spot.failure.message))
     }));
     let has_none = own_alerts.is_empty() && lines.is_empty();
     let items = lines.iter().map(|(badge, line)| html! { li { p { (badge) " " (sentence(line)) } } });
