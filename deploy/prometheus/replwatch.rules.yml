@@ -4,36 +4,53 @@ groups:
   rules:
   - alert: ReplwatchBlind
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ReplwatchBlind", state="firing", severity!="info"}
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ReplwatchBlind"})
-        or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ReplwatchBlind"})
+        or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ReplwatchBlind", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ReplwatchBlind"})
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ReplwatchBlind"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ReplwatchBlind", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ReplwatchBlind", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ReplwatchBlind", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#replwatchblind
-      summary: >-
-        ReplwatchBlind:{{ range $name, $value := $labels }}{{ if ne $name "severity" }}
-        {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ReplwatchBlind", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "replwatch cannot see " $labels.target ", so a fault there may raise no alert."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch doctor`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseNodeUnreachable
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseNodeUnreachable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"})
-        or (ALERTS{alertname="ClickHouseNodeUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"})
+        or (ALERTS{alertname="ClickHouseNodeUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseNodeUnreachable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseNodeUnreachable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -42,354 +59,607 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenodeunreachable
-      summary: >-
-        ClickHouseNodeUnreachable:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseNodeUnreachable", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $server " does not answer."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Check the host and its log." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseClusterUnreachable
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseClusterUnreachable", state="firing", severity!="info"}
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"})
-        or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"})
+        or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseClusterUnreachable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"})
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseClusterUnreachable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseClusterUnreachable", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseClusterUnreachable", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseclusterunreachable
-      summary: >-
-        ClickHouseClusterUnreachable:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseClusterUnreachable", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "No server of " $labels.clickhouse_cluster " answers."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Check them, and the network from replwatch." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseKeeperUnavailable
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseKeeperUnavailable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"})
-        or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"})
+        or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseKeeperUnavailable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseKeeperUnavailable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseKeeperUnavailable", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseKeeperUnavailable", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousekeeperunavailable
-      summary: >-
-        ClickHouseKeeperUnavailable:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseKeeperUnavailable", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Ensemble " $labels.ensemble " is unavailable, so its tables are read-only."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          (or (and (eq $cause "wiped") "Restore nothing until you have checked the ensemble's address and data directories.") "Check its members, and the route to them.") | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseKeeperDegraded
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseKeeperDegraded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"})
-        or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"})
+        or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseKeeperDegraded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseKeeperDegraded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseKeeperDegraded", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseKeeperDegraded", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousekeeperdegraded
-      summary: >-
-        ClickHouseKeeperDegraded:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseKeeperDegraded", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Ensemble " $labels.ensemble " works, but a member is down or unwell."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Put that right before another member fails." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicaReadOnly
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicaReadOnly", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"})
-        or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"})
+        or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicaReadOnly", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicaReadOnly"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicaReadOnly", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaReadOnly", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicareadonly
-      summary: >-
-        ClickHouseReplicaReadOnly:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicaReadOnly", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " is read-only."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicaInactive
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicaInactive", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"})
-        or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"})
+        or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicaInactive", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicaInactive"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicaInactive", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaInactive", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicainactive
-      summary: >-
-        ClickHouseReplicaInactive:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicaInactive", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " is inactive, and falls behind."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseNoActiveReplica
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseNoActiveReplica", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"})
-        or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"})
+        or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseNoActiveReplica", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseNoActiveReplica"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseNoActiveReplica", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseNoActiveReplica", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenoactivereplica
-      summary: >-
-        ClickHouseNoActiveReplica:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseNoActiveReplica", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "No replica of " $table " is active, so it takes no writes."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicaNearlyLost
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicaNearlyLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"})
-        or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"})
+        or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicaNearlyLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicaNearlyLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicaNearlyLost", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaNearlyLost", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicanearlylost
-      summary: >-
-        ClickHouseReplicaNearlyLost:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicaNearlyLost", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " is nearly lost: the log is about to outrun it."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Bring it back. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicaLost
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicaLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"})
-        or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"})
+        or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicaLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicaLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicaLost", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaLost", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicalost
-      summary: >-
-        ClickHouseReplicaLost:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicaLost", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " is lost, and must clone a peer."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Change nothing yet. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseLastGoodReplica
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseLastGoodReplica", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"})
-        or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"})
+        or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseLastGoodReplica", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseLastGoodReplica"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseLastGoodReplica", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseLastGoodReplica", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouselastgoodreplica
-      summary: >-
-        ClickHouseLastGoodReplica:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseLastGoodReplica", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " has only one good replica left."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Protect it, and bring the others back." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseAllReplicasLost
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseAllReplicasLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"})
-        or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"})
+        or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseAllReplicasLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseAllReplicasLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseAllReplicasLost", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseAllReplicasLost", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseallreplicaslost
-      summary: >-
-        ClickHouseAllReplicasLost:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseAllReplicasLost", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "All replicas of " $table " are lost. Clearing the wrong flag loses data."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicaLagging
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicaLagging", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"})
-        or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"})
+        or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicaLagging", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicaLagging"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicaLagging", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicaLagging", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicalagging
-      summary: >-
-        ClickHouseReplicaLagging:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicaLagging", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " lacks recent rows, and is not catching up."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseQueueBacklog
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseQueueBacklog", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"})
-        or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"})
+        or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseQueueBacklog", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseQueueBacklog"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseQueueBacklog", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseQueueBacklog", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousequeuebacklog
-      summary: >-
-        ClickHouseQueueBacklog:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseQueueBacklog", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " has a long queue that is not draining."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseQueueStuck
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseQueueStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"})
-        or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"})
+        or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseQueueStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseQueueStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseQueueStuck", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseQueueStuck", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousequeuestuck
-      summary: >-
-        ClickHouseQueueStuck:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseQueueStuck", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " is stuck on a queue entry."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseNoLeader
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseNoLeader", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"})
-        or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"})
+        or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseNoLeader", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseNoLeader"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseNoLeader", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseNoLeader", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousenoleader
-      summary: >-
-        ClickHouseNoLeader:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseNoLeader", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " has no leader, so nothing merges its parts or trims its log."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicationErrors
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseReplicationErrors", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"})
-        or (ALERTS{alertname="ClickHouseReplicationErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"})
+        or (ALERTS{alertname="ClickHouseReplicationErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseReplicationErrors", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicationErrors"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -398,118 +668,201 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicationerrors
-      summary: >-
-        ClickHouseReplicationErrors:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicationErrors", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "A replication error keeps rising on " $server "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See system.errors there." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseZeroCopyStaleLocks
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"})
-        or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"})
+        or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyStaleLocks"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseZeroCopyStaleLocks", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyStaleLocks", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopystalelocks
-      summary: >-
-        ClickHouseZeroCopyStaleLocks:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseZeroCopyStaleLocks", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " holds stale locks for " $table ", pinning objects that nothing uses."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See `replwatch locks`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseZeroCopyMissingLocks
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"})
-        or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"})
+        or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMissingLocks"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseZeroCopyMissingLocks", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyMissingLocks", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopymissinglocks
-      summary: >-
-        ClickHouseZeroCopyMissingLocks:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseZeroCopyMissingLocks", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " uses objects that it has not locked, so a peer may delete them."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseZeroCopyDisabledWhileShared
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"})
-        or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"})
+        or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyDisabledWhileShared"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseZeroCopyDisabledWhileShared", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyDisabledWhileShared", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopydisabledwhileshared
-      summary: >-
-        ClickHouseZeroCopyDisabledWhileShared:{{ range $name, $value := $labels }}{{ if
-        ne $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseZeroCopyDisabledWhileShared", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Zero-copy is off on " $labels.replica " of " $table ", which may delete its peers' objects."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Switch it back on." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseZeroCopyMergeLockStuck
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"})
-        or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"})
+        or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseZeroCopyMergeLockStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseZeroCopyMergeLockStuck", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseZeroCopyMergeLockStuck", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousezerocopymergelockstuck
-      summary: >-
-        ClickHouseZeroCopyMergeLockStuck:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseZeroCopyMergeLockStuck", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " holds an old merge lock, and its peers wait for it."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See system.merges there." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseObjectStoreErrors
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseObjectStoreErrors", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"})
-        or (ALERTS{alertname="ClickHouseObjectStoreErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"})
+        or (ALERTS{alertname="ClickHouseObjectStoreErrors", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseObjectStoreErrors", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreErrors"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -518,382 +871,652 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoreerrors
-      summary: >-
-        ClickHouseObjectStoreErrors:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseObjectStoreErrors", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Many requests of " $server " to its object store fail."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Check its disk's credentials, and the store." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseObjectStoreUnavailable
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"})
-        or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"})
+        or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreUnavailable"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseObjectStoreUnavailable", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectStoreUnavailable", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoreunavailable
-      summary: >-
-        ClickHouseObjectStoreUnavailable:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseObjectStoreUnavailable", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "replwatch cannot use store " $labels.store "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch doctor`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseObjectStoreDegraded
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseObjectStoreDegraded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"})
-        or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"})
+        or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseObjectStoreDegraded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseObjectStoreDegraded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseObjectStoreDegraded", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectStoreDegraded", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectstoredegraded
-      summary: >-
-        ClickHouseObjectStoreDegraded:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseObjectStoreDegraded", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Store " $labels.store " answers, but is slow or unwell."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Check the store's health and load." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseObjectsMissing
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseObjectsMissing", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"})
-        or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"})
+        or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseObjectsMissing", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseObjectsMissing"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseObjectsMissing", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectsMissing", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectsmissing
-      summary: >-
-        ClickHouseObjectsMissing:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseObjectsMissing", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Active parts of " $table " have lost objects in store " $labels.store ", so queries fail."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseObjectsOrphaned
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseObjectsOrphaned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"})
-        or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"})
+        or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseObjectsOrphaned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseObjectsOrphaned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseObjectsOrphaned", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseObjectsOrphaned", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseobjectsorphaned
-      summary: >-
-        ClickHouseObjectsOrphaned:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseObjectsOrphaned", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Store " $labels.store " holds old objects that no replica uses."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Leaving them is safe." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseBucketUnversioned
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseBucketUnversioned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"})
-        or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"})
+        or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseBucketUnversioned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseBucketUnversioned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseBucketUnversioned", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseBucketUnversioned", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousebucketunversioned
-      summary: >-
-        ClickHouseBucketUnversioned:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseBucketUnversioned", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Store " $labels.store " has no versioning, so a deleted object is gone for good."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Turn versioning on." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHousePartsLost
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHousePartsLost", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHousePartsLost"})
-        or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHousePartsLost"})
+        or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHousePartsLost", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHousePartsLost"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHousePartsLost"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHousePartsLost", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHousePartsLost", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHousePartsLost", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousepartslost
-      summary: >-
-        ClickHousePartsLost:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHousePartsLost", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " has lost parts for good, and their rows are missing."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Look in detached/ and in backups." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseBrokenParts
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseBrokenParts", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"})
-        or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"})
+        or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseBrokenParts", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseBrokenParts"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseBrokenParts", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseBrokenParts", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousebrokenparts
-      summary: >-
-        ClickHouseBrokenParts:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseBrokenParts", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " has detached broken parts."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Check its disk, and keep detached/ until the rows are confirmed." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseMutationStuck
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseMutationStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"})
-        or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"})
+        or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseMutationStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseMutationStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseMutationStuck", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseMutationStuck", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousemutationstuck
-      summary: >-
-        ClickHouseMutationStuck:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseMutationStuck", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "A mutation is stuck on " $labels.replica " of " $table "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicationLogPinned
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicationLogPinned", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"})
-        or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"})
+        or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicationLogPinned", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicationLogPinned"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicationLogPinned", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicationLogPinned", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicationlogpinned
-      summary: >-
-        ClickHouseReplicationLogPinned:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicationLogPinned", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " has stopped reading the log, which cannot be trimmed."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See why it pulls no entries." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseMetadataMismatch
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseMetadataMismatch", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"})
-        or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"})
+        or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseMetadataMismatch", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseMetadataMismatch"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseMetadataMismatch", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseMetadataMismatch", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousemetadatamismatch
-      summary: >-
-        ClickHouseMetadataMismatch:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseMetadataMismatch", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " has an older structure, and no ALTER is queued."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Compare SHOW CREATE TABLE on each replica." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseSplitBrain
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseSplitBrain", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"})
-        or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"})
+        or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseSplitBrain", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseSplitBrain"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseSplitBrain", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseSplitBrain", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousesplitbrain
-      summary: >-
-        ClickHouseSplitBrain:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseSplitBrain", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "The servers of one shard hold copies of " $table " that do not replicate."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Stop writes to one of them." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseDDLStuck
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseDDLStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"})
-        or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"})
+        or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseDDLStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseDDLStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseDDLStuck", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseDDLStuck", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseddlstuck
-      summary: >-
-        ClickHouseDDLStuck:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseDDLStuck", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "An old ON CLUSTER task is unfinished, and later ones wait behind it."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See system.distributed_ddl_queue." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseDatabaseReplicaUnhealthy
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"})
-        or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"})
+        or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseDatabaseReplicaUnhealthy"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseDatabaseReplicaUnhealthy", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseDatabaseReplicaUnhealthy", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousedatabasereplicaunhealthy
-      summary: >-
-        ClickHouseDatabaseReplicaUnhealthy:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseDatabaseReplicaUnhealthy", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Replica " $labels.replica " of database " $labels.database " misses schema changes."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Keep its data, and see the runbook." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseReplicasDiverged
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseReplicasDiverged", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"})
-        or (ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"})
+        or (ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseReplicasDiverged", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseReplicasDiverged"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseReplicasDiverged", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseReplicasDiverged", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousereplicasdiverged
-      summary: >-
-        ClickHouseReplicasDiverged:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseReplicasDiverged", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $labels.replica " of " $table " differs from its peers, and a merge can destroy rows."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseRowsDetached
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseRowsDetached", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"})
-        or (ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"})
+        or (ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseRowsDetached", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseRowsDetached"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseRowsDetached", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseRowsDetached", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouserowsdetached
-      summary: >-
-        ClickHouseRowsDetached:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseRowsDetached", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "ClickHouse has detached rows of " $table " that no replica has."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Keep detached/. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseSchemaDrift
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseSchemaDrift", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"})
-        or (ALERTS{alertname="ClickHouseSchemaDrift", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"})
+        or (ALERTS{alertname="ClickHouseSchemaDrift", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseSchemaDrift", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseSchemaDrift"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -902,94 +1525,163 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ with or $labels.sender $labels.server
+        }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{ urlquery . }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseschemadrift
-      summary: >-
-        ClickHouseSchemaDrift:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseSchemaDrift", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "The servers of one shard do not agree on " $table (and $server (print " on " $server)) "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Compare SHOW CREATE TABLE on the shard's servers, and drop nothing." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseShardsOverlap
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseShardsOverlap", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"})
-        or (ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"})
+        or (ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseShardsOverlap", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseShardsOverlap"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseShardsOverlap", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseShardsOverlap", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ with or $labels.sender $labels.server
+        }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{ urlquery . }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseshardsoverlap
-      summary: >-
-        ClickHouseShardsOverlap:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseShardsOverlap", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " reads the same rows through two of its shards."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Delete no rows, and see the runbook." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseInsertsRefused
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-        (replwatch_alert{alert="ClickHouseInsertsRefused", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+      max without (subject_server) (max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+        (label_replace(label_replace(replwatch_alert{alert="ClickHouseInsertsRefused", state="firing", severity!="info"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)") unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"})
-        or (ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-          (replwatch_alert{alert="ClickHouseInsertsRefused", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"}) unless on (instance, clickhouse_cluster) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)"))
+        or (label_replace(label_replace(ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)") and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+          (label_replace(label_replace(replwatch_alert{alert="ClickHouseInsertsRefused", state=~"pending|inhibited"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)") or label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)")) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-          replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+          label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseInsertsRefused"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)") and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
-        or (ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+        or (label_replace(label_replace(ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)") and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) group_left (server, sender)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (1, label_replace(label_replace(ALERTS{alertname="ClickHouseInsertsRefused", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)")
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) label_replace(label_replace(replwatch_alert{alert="ClickHouseInsertsRefused", state="firing", severity!="info"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "zookeeper_path", "(?s)(.+)")))
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouseinsertsrefused
-      summary: >-
-        ClickHouseInsertsRefused:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := or $labels.sender (and (not $labels.zookeeper_path) $labels.server) "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseInsertsRefused", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "Inserts are refused" (and $table (print " for " $table)) (and $server (print " on " $server)) "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Tell whoever writes to it, so that failed inserts are sent again. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseTooManyParts
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseTooManyParts", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"})
-        or (ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"})
+        or (ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseTooManyParts", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseTooManyParts"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseTooManyParts", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseTooManyParts", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousetoomanyparts
-      summary: >-
-        ClickHouseTooManyParts:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseTooManyParts", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " has too many parts, and they are not draining."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseDiskFilling
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseDiskFilling", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"})
-        or (ALERTS{alertname="ClickHouseDiskFilling", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"})
+        or (ALERTS{alertname="ClickHouseDiskFilling", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseDiskFilling", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseDiskFilling"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -998,46 +1690,84 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousediskfilling
-      summary: >-
-        ClickHouseDiskFilling:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseDiskFilling", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "At its present pace, a disk of " $server " will soon be full."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Add space, or find what takes it." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseDistributedSendsStuck
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-        (replwatch_alert{alert="ClickHouseDistributedSendsStuck", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
+      max without (subject_server) (max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+        (label_replace(label_replace(replwatch_alert{alert="ClickHouseDistributedSendsStuck", state="firing", severity!="info"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)") unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"})
-        or (ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-          (replwatch_alert{alert="ClickHouseDistributedSendsStuck", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"}) unless on (instance, clickhouse_cluster) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)"))
+        or (label_replace(label_replace(ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)") and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+          (label_replace(label_replace(replwatch_alert{alert="ClickHouseDistributedSendsStuck", state=~"pending|inhibited"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)") or label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)")) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
-          replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (
+          label_replace(label_replace(replwatch_out_of_sight_alert{alert="ClickHouseDistributedSendsStuck"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)") and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
-        or (ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
+        or (label_replace(label_replace(ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)") and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) group_left (server, sender)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) (1, label_replace(label_replace(ALERTS{alertname="ClickHouseDistributedSendsStuck", alertstate="firing"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)")
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, subject_server) label_replace(label_replace(replwatch_alert{alert="ClickHouseDistributedSendsStuck", state="firing", severity!="info"},
+          "subject_server", "$1", "server", "(.*)"), "subject_server", "$1", "sender", "(?s)(.+)")))
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ with or $labels.sender $labels.server
+        }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{ urlquery . }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousedistributedsendsstuck
-      summary: >-
-        ClickHouseDistributedSendsStuck:{{ range $name, $value := $labels }}{{ if ne
-        $name "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := or $labels.sender (and (not $labels.sender) $labels.server) "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseDistributedSendsStuck", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " on " $server " holds acknowledged inserts that it does not deliver."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "See system.distribution_queue there, and do not drop the table." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseTableNotLoaded
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseTableNotLoaded", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"})
-        or (ALERTS{alertname="ClickHouseTableNotLoaded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"})
+        or (ALERTS{alertname="ClickHouseTableNotLoaded", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseTableNotLoaded", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseTableNotLoaded"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -1046,46 +1776,75 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ with or $labels.sender $labels.server
+        }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{ urlquery . }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousetablenotloaded
-      summary: >-
-        ClickHouseTableNotLoaded:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseTableNotLoaded", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print $table " failed to load on " $server "."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Do not drop it. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseTooManyZnodes
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
         (replwatch_alert{alert="ClickHouseTooManyZnodes", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"})
-        or (ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"})
+        or (ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           (replwatch_alert{alert="ClickHouseTooManyZnodes", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (
           replwatch_out_of_sight_alert{alert="ClickHouseTooManyZnodes"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
             unless on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}))))
         or (ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"} and on (clickhouse_cluster) last_over_time(replwatch_cluster_settled[15m])
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
-      )
+      ) * on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) group_left (server)
+      topk by (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) (1, ALERTS{alertname="ClickHouseTooManyZnodes", alertstate="firing"}
+        or on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path) replwatch_alert{alert="ClickHouseTooManyZnodes", state="firing", severity!="info"})
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhousetoomanyznodes
-      summary: >-
-        ClickHouseTooManyZnodes:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := "" }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseTooManyZnodes", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "A directory of " $table " in ZooKeeper has too many znodes."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Do not list or delete them by hand; the runbook has the cure for each directory." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ClickHouseRecoveryUnfinished
     expr: |-
-      max by (job, severity, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+      max by (job, severity, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
         (replwatch_alert{alert="ClickHouseRecoveryUnfinished", state="firing", severity!="info"} unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"})
-        or (ALERTS{alertname="ClickHouseRecoveryUnfinished", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"})
+        or (ALERTS{alertname="ClickHouseRecoveryUnfinished", alertstate="firing"} and on (clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           (replwatch_alert{alert="ClickHouseRecoveryUnfinished", state=~"pending|inhibited"} or replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"}) unless on (instance, clickhouse_cluster) (
           max by (instance, clickhouse_cluster) (clickhouse_server_up) == 0 and on (clickhouse_cluster) (
           min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1 and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1))
-          unless on (instance, clickhouse_cluster, database, ensemble, replica, server, store, table, target, zookeeper_path) (
+          unless on (instance, clickhouse_cluster, database, ensemble, replica, store, table, target, zookeeper_path, server) (
           replwatch_out_of_sight_alert{alert="ClickHouseRecoveryUnfinished"} and on (instance, clickhouse_cluster) replwatch_alert{alert="ReplwatchBlind"}
           and on (clickhouse_cluster) (min by (instance, clickhouse_cluster) (replwatch_collector_up) == 1
             and on (instance, clickhouse_cluster) replwatch_cluster_settled == 1
@@ -1094,10 +1853,25 @@ groups:
           unless on (clickhouse_cluster) replwatch_cluster_settled == 1)
       )
     annotations:
+      page_url: >-
+        http://127.0.0.1:9917/{{ if and $labels.database $labels.table
+        }}table?cluster={{ urlquery $labels.clickhouse_cluster }}&database={{ urlquery $labels.database
+        }}&table={{ urlquery $labels.table }}{{ else }}{{ with or $labels.sender
+        $labels.server }}server?cluster={{ urlquery $labels.clickhouse_cluster }}&server={{
+        urlquery . }}{{ end }}{{ end }}
       runbook_url: http://127.0.0.1:9917/runbooks#clickhouserecoveryunfinished
-      summary: >-
-        ClickHouseRecoveryUnfinished:{{ range $name, $value := $labels }}{{ if ne $name
-        "severity" }} {{ $name }}={{ $value }}{{ end }}{{ end }}
+      summary: |-
+        {{ $server := $labels.server }}{{ $cause := "" }}{{ $view := "" }}
+        {{- range printf `replwatch_alert_info{alert="ClickHouseRecoveryUnfinished", clickhouse_cluster=%q, database=%q, ensemble=%q, replica=%q, server=%q, store=%q, table=%q, target=%q, zookeeper_path=%q}`
+          $labels.clickhouse_cluster $labels.database $labels.ensemble $labels.replica $server $labels.store $labels.table $labels.target $labels.zookeeper_path | query }}
+        {{- $cause = .Labels.cause }}{{ $view = .Labels.view }}{{ end -}}
+        {{ $name := print $labels.database "." (or $view $labels.table) }}{{ $table := "" }}
+        {{- if and $labels.database $labels.table }}{{ $table = print $name (and $view " (inner table)") }}
+        {{- else if $labels.database }}{{ $table = print "database " $labels.database }}
+        {{- else if $labels.table }}{{ $table = "a table that no longer exists" }}{{ end }}
+        {{- print "A recovery" (and $table (print " of " $table)) (and $labels.target (print " of " $labels.target)) " was begun on " $server ", and is unfinished."
+          (and $cause (print " Cause: " (reReplaceAll "_" " " $cause) ".")) " "
+          "Keep its copies, and resume it with the same `replwatch repair`. " "Run `replwatch explain" (or (and (match `^\w+\.\w+$` $name) (print " " $name)) "") "`." | reReplaceAll "[[:cntrl:]]" "?" }}
   - alert: ReplwatchDown
     expr: |-
       group by (clickhouse_cluster) (
@@ -1114,4 +1888,4 @@ groups:
       runbook_url: http://127.0.0.1:9917/runbooks#replwatchdown
       summary: >-
         No replwatch answers, so nothing watches replication{{ with
-        $labels.clickhouse_cluster }} on {{ . }}{{ end }}
+        $labels.clickhouse_cluster }} on {{ . }}{{ end }}. Read the daemon's log, and start it.

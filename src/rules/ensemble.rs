@@ -2,10 +2,6 @@
 
 use super::rule::{above, minutes, rule};
 
-/// In place of the advice of `UNAVAILABLE`, since a wiped ensemble's members are well.
-pub const AFTER_A_WIPE: &str =
-    "Restore nothing until you have checked the ensemble's address and data directories.";
-
 rule! {
     /// **Meaning.** No reachable server has a working ZooKeeper or Keeper session, or the ensemble's members
     /// report no quorum. With `wiped`, it answers, but has no znodes for any of its tables, of which there are

@@ -6,6 +6,10 @@ use crate::config::{Severity, Threshold};
 use crate::diagnosis::condition::Kind;
 use crate::model::cause::FaultCause;
 
+/// In place of the rule's own advice, since a wiped ensemble's members are well.
+const AFTER_A_WIPE: &str =
+    "Restore nothing until you have checked the ensemble's address and data directories.";
+
 pub struct Rule {
     /// Also its key in the configuration, and its anchor in the runbooks.
     pub name: &'static str,
@@ -23,7 +27,7 @@ pub struct Rule {
 impl Rule {
     /// What to do first, with `{explain}` left in it.
     pub fn advice(&self, cause: Option<FaultCause>) -> &'static str {
-        if cause == Some(FaultCause::Wiped) { super::ensemble::AFTER_A_WIPE } else { self.advice }
+        if cause == Some(FaultCause::Wiped) { AFTER_A_WIPE } else { self.advice }
     }
     /// Markdown.
     pub fn runbook(&self) -> String {

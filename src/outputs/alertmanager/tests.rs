@@ -248,9 +248,8 @@ fn a_page_keeps_the_server_that_it_went_out_with() {
 fn the_pages_of_twins_that_raced_last_and_end_together() {
     let mut site = Site::new();
     site.run(1, &[blaming("ch1")]);
-    let unnoticed = std::mem::take(&mut site.held);
-    site.turn(1, &[Arc::new(blaming("ch2").unwrap())]);
-    site.held.extend(unnoticed);
+    let unaware = Outbox::new(2).plan(&site.config, &[Arc::new(blaming("ch2").unwrap())], None, 0, site.now);
+    site.held.extend(unaware.push.into_iter().take(1));
     site.run(20, &[blaming("ch1")]);
     assert_eq!(site.blamed().len(), 2);
     site.run(1, &[None]);

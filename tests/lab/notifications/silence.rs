@@ -12,10 +12,9 @@ use crate::paging::Pager;
 const SITE: &str = "https://ops.example/replwatch";
 const LOST: &str = "ClickHouseReplicaLost";
 const SENDS_STUCK: &str = "ClickHouseDistributedSendsStuck";
-const SYMPTOMS: [&str; 7] = [
+const SYMPTOMS: [&str; 6] = [
     LOST,
     SENDS_STUCK,
-    "ReplwatchBlind",
     "ClickHouseReplicaInactive",
     "ClickHouseNoActiveReplica",
     "ClickHouseDatabaseReplicaUnhealthy",
@@ -33,6 +32,8 @@ fn one_silence_covers_a_servers_maintenance_and_nothing_else() {
     cluster.sql_everywhere(
         "CREATE DATABASE r ENGINE = Replicated('/clickhouse/databases/r', '{shard}', '{replica}')",
     );
+    // It returns once both replicas of the database run.
+    cluster.sql(0, "CREATE TABLE r.ready (a UInt8) ENGINE = Memory");
     let shard =
         format!("<node><host>127.0.0.1</host><port>{}</port></node>", cluster.sql(1, "SELECT tcpPort()"));
     cluster.servers[0]
@@ -72,6 +73,7 @@ fn one_silence_covers_a_servers_maintenance_and_nothing_else() {
             &format!("INSERT INTO d.{table} SETTINGS distributed_foreground_insert = 0 VALUES (1, '')"),
         );
     }
+    cluster.wait_until(0, "SELECT now() - max(query_create_time) > 2 FROM system.distributed_ddl_queue");
     let began = pagers.each_ref().map(|pager| pager.wait_active(LOST));
 
     // The new process has never seen that server, and reads the DDL queue at once.
@@ -93,6 +95,7 @@ fn one_silence_covers_a_servers_maintenance_and_nothing_else() {
         assert_eq!((&lost["fingerprint"], &lost["startsAt"]), (&began["fingerprint"], &began["startsAt"]));
         assert_eq!(lost["annotations"]["page_url"], format!("{SITE}/table?cluster=lab&database=d&table=t"));
     }
+    daemon.wait_alert("ReplwatchBlind", "pending", &[("server", &down), ("target", &down)]);
     wait_for_ok("Prometheus to tell the cause", || {
         let summary = pagers[1].wait_active(LOST)["annotations"]["summary"].clone();
         let expected = "r2 of d.t is lost, and must clone a peer. Cause: log outran replica. Change nothing yet. \
