@@ -134,6 +134,10 @@ impl Work {
                 }
             }
         }
+        // The last image may have come during a slow write. Nobody is left to hear of a failure.
+        if self.store.is_some() {
+            let _ = self.catch_up();
+        }
     }
 
     /// After a failure the file is opened anew, since it may have been moved away or replaced.

@@ -68,10 +68,10 @@ fn a_daemon_that_is_killed_while_its_seed_is_down_forgets_nothing() {
     seed.kill();
     let of_seed = format!("alert={DOWN}&server={}", seed.label());
     wait_recorded(&daemon, &of_seed, "state", &["pending", "firing"]);
-    wait_recorded(&daemon, "kind=replicas_changed", "to", &["unreachable"]);
+    wait_recorded(&daemon, &format!("kind=replicas_changed&server={}", seed.label()), "to", &["unreachable"]);
+    let before = recorded(&daemon, "", "time");
     daemon.sighup();
     wait_saved(&folder, "reloaded");
-    let before = recorded(&daemon, "", "time");
     daemon.kill();
 
     daemon.restart();
