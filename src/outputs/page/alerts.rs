@@ -27,7 +27,7 @@ pub fn problems(state: &DaemonState, cluster: &ClusterReport<'_>) -> Markup {
         @if unknown.is_empty() && notes.is_empty() && cluster.alerts.is_empty() {
             p.card.pad {
                 @if cluster.settled {
-                    (badge(Tone::Ok, "nothing")) " No alert holds, and every collector answers."
+                    (badge(Tone::Ok, "nothing on the cluster")) " No alert holds, and every collector answers."
                 } @else {
                     (badge(Tone::Unknown, "starting")) " No alert holds so far; trends need a few more polls."
                 }

@@ -12,7 +12,7 @@ const WIDTH: f64 = 240.0;
 const HEIGHT: f64 = 40.0;
 /// Above and below the line, so that it is not cut at either end of its scale.
 const MARGIN: f64 = 3.0;
-const SHORTEST_SECONDS: u32 = 60;
+const SHORTEST_SECONDS: u32 = 10;
 
 /// Each with the least top of its scale, so that one second or one entry does not look like a peak.
 const CHARTS: [(Measure, &str, u32); 3] = [
@@ -95,7 +95,7 @@ impl Axis {
             MARGIN + (HEIGHT - 2.0 * MARGIN) * if is_headroom { share } else { 1.0 - share }
         };
         let now = spells.last().and_then(|spell| spell.2);
-        let worst = spells.iter().filter_map(|spell| spell.2).max().filter(|&worst| Some(worst) != now);
+        let worst = spells.iter().filter_map(|spell| spell.2).max().filter(|&worst| worst > now.unwrap_or(0));
         html! {
             figure {
                 figcaption {

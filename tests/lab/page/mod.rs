@@ -51,12 +51,6 @@ fn the_pages_are_current_complete_and_fit_a_phone() {
     reader.wait_for("#diagnosis", "not healthy");
     reader.wait_for("tr.differs", "state");
     reader.wait_for("#plan", "Plan");
-    reader.tour("lost", &server);
-
-    cluster.servers[1].kill();
-    reader.open("");
-    reader.wait_for("#content article strong", "ClickHouseNodeUnreachable");
-    reader.wait_for("#verdict strong", &cluster.servers[1].label());
     reader.tour("down", &server);
 
     reader.open("");
@@ -88,7 +82,7 @@ fn without_an_alertmanager_it_is_not_green(reader: &mut Reader, daemon: &Daemon,
     daemon.reload(&without);
 }
 
-/// The row of `events` moves to the top, and cards appear above it.
+/// A server stops, and its replica of `events` is lost. That row moves to the top, and cards appear above it.
 fn a_fault_shows_under_the_readers_hand(reader: &mut Reader, cluster: &Cluster) {
     reader.open("");
     reader.wait_for("#verdict", "Healthy");
@@ -98,10 +92,16 @@ fn a_fault_shows_under_the_readers_hand(reader: &mut Reader, cluster: &Cluster) 
          link.focus();
          getSelection().selectAllChildren(document.querySelector('a[href$=events] + small'));",
     );
+    // Only a refresh can bring it back.
+    reader.browser.evaluate("document.querySelector('#verdict time').remove()");
+    reader.wait_for("#verdict time", "UTC");
+    reader.assert("document.activeElement === link && link.checkVisibility()");
+
     cluster.lose_replica(1, 0, "events");
     reader.wait_for(".row .tile.critical", "lost");
-    reader.wait_for(".verdict.critical", "d.events");
-    reader.assert("document.activeElement === link && link.checkVisibility()");
+    reader.wait_for(".verdict.critical strong", &cluster.servers[1].label());
+    reader.wait_for("#content article strong", "ClickHouseNodeUnreachable");
+    reader.assert("document.activeElement.href === link.href");
     assert_eq!(reader.browser.evaluate("getSelection().toString()"), cluster.table_path(0, "events"));
 }
 
