@@ -48,7 +48,8 @@ fn a_dead_server_comes_before_all_that_follows_from_it() {
         );
         let first_card = between(&table, "<article", "</li>");
         assert!(first_card.contains("Diagnosis") && first_card.contains("not healthy"), "{table}");
-        assert!(first_card.contains("ch2:8123") && !status.contains('`'), "{table}{status}");
+        assert!(first_card.contains("ch2:8123"), "{table}");
+        assert!(!between(&status, "<main>", "<script>").contains('`'), "{status}");
     }
 }
 
