@@ -30,7 +30,7 @@ SERVER = f"{CLUSTER}, server"
 STORE = f"{CLUSTER}, store"
 MEMBER = f"{CLUSTER}, ensemble, member"
 COLLECTOR = f"{CLUSTER}, collector, target"
-ALERT = f"alert, severity, state, inhibited_by, {REPLICA}, server, store, target"
+ALERT = f"alert, severity, state, inhibited_by, {REPLICA}, server, sender, store, target"
 
 
 def gauge(metric: str, by: str, also: str = "", merge: str = "max") -> str:

@@ -27,6 +27,7 @@ fn a_lost_replica_is_paged_and_resolved() {
     let labels = json!({
         "alertname": LOST, "severity": "critical", "clickhouse_cluster": "lab",
         "database": "d", "table": "t", "zookeeper_path": path, "replica": "r2",
+        "server": cluster.servers[1].label(),
     });
     assert_eq!(page["labels"], labels, "{page:#}");
     assert_eq!(page["annotations"]["cause"], "log_outran_replica", "{page:#}");
