@@ -5,7 +5,7 @@
 use crate::base::parse::error_text::code_of;
 use crate::base::parse::log_entry::part_name;
 use crate::config::{Cluster, S3Credentials, Secret, StoreKind};
-use crate::model::cause::{signs_in_queues, signs_of_store_errors};
+use crate::model::cause::{FaultCause, signs_in_queues, signs_of_store_errors};
 
 const LEFT_OUT: &str = "<left out>";
 
@@ -16,9 +16,9 @@ const OF_MACHINERY: [&[u32]; 6] = [
     // Disks, memory and stores.
     &[74, 75, 76, 107, 241, 243, 499, 660],
     // The network.
-    &[198, 209, 210, 221, 279, 1000],
+    &[198, 209, 210, 221, 279],
     // Ensembles and replicas.
-    &[139, 225, 242, 244, 253, 285, 286, 415, 999],
+    &[139, 224, 225, 242, 244, 253, 285, 286, 415, 999],
     // Tables that are not there, or not yet.
     &[60, 81, 667, 695, 696, 722],
     // Logins, grants and limits.
@@ -108,9 +108,10 @@ impl<'a> ErrorFilter<'a> {
 
 fn is_of_machinery(text: &str) -> bool {
     let is_harmless = |code| match code {
-        // The first is any logical error, and the second whatever another server has answered.
+        // These stand for any logical error, any answer of another server, and any error of a library.
         49 => text.contains(" intersects "),
         86 => text.contains("DataPartsExchange"),
+        1000 => FaultCause::of_fetch(text).is_some() || text.contains("Timeout"),
         _ => OF_MACHINERY.iter().any(|codes| codes.contains(&code)),
     };
     let mut codes = text.match_indices("Code: ").filter_map(|(at, _)| code_of(&text[at..])).peekable();

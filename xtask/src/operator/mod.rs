@@ -3,6 +3,7 @@
 mod daemon;
 mod metrics;
 mod plan;
+mod recording;
 mod repair;
 mod report;
 
@@ -188,7 +189,9 @@ impl Operator {
     }
 
     fn run_json(&self, arguments: &[&str]) -> Outcome {
-        self.run(&[arguments, &["--format", "json"]].concat())
+        let outcome = self.run(&[arguments, &["--format", "json"]].concat());
+        self.record_new_fault(arguments, &outcome);
+        outcome
     }
 }
 

@@ -1,5 +1,8 @@
 //! `replwatch bundle`, and opening a bundle for `check --from` and `explain --from`.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -10,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Subcommand;
 use futures::future::join_all;
 
-use super::arguments::Source;
 use super::inspect::{Sampled, sample, watches};
+use super::options::Source;
 use crate::base::clock::Now;
 use crate::base::text::{bytes, count, printable};
 use crate::bundle::{Bundle, Capture, ClusterSettings, Origin, Settings, SourceFlag, TimedSnapshot, file};
