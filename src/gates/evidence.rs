@@ -70,6 +70,8 @@ pub struct ShardCopies {
     pub insert_quorums: BTreeSet<InsertQuorum>,
     /// Those in which the copies differed. No other's parts are listed.
     pub partitions: BTreeSet<String>,
+    /// At the first look, a part may be newer than the reading of the queue.
+    pub was_read_again: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use super::answer::{Gate, Reason, ReasonKind};
 use super::evidence::{GateEvidence, Member, Question};
 use crate::base::parse::four_letter::Answer;
-use crate::base::text::some_of;
+use crate::base::text::{count, some_of};
 
 /// Whether a member is named, or stops with the named servers. A host that has another server stays up.
 pub fn is_concerned(question: &Question, evidence: &GateEvidence, member: &Member) -> bool {
@@ -83,7 +83,8 @@ fn loses_quorum(evidence: &GateEvidence, stopping: &[&Member], staying: &[&Membe
     let names =
         |members: &mut dyn Iterator<Item = &&Member>| some_of(members.map(|member| member.name.clone()), 7);
     let mut why = format!(
-        "Ensemble {ensemble} needs {needed} of {size} members, and without {} only {left} would be known to serve.",
+        "Ensemble {ensemble} needs {needed} of its {}. Without {}, that leaves {left} known to serve.",
+        count(size, "member"),
         names(&mut stopping.iter())
     );
     for other in staying.iter().filter_map(|member| not_serving(member)) {

@@ -105,7 +105,8 @@ fn hint(shard: &ShardCopies, copy: &ReplicaCopy, lacked: &[&HeldPart]) -> String
     let name = &copy.name;
     if copy.latest.queue.iter().any(|entry| entry.is_stopped) {
         format!(" Fetches are stopped on {name}.")
-    } else if lacked.first().is_none_or(|part| coverage::is_queued(copy, &part.name)) {
+    } else if !shard.was_read_again || lacked.first().is_none_or(|part| coverage::is_queued(copy, &part.name))
+    {
         String::new()
     } else if unpulled(shard, copy) > 0 {
         format!(" {name} has not pulled the log.")

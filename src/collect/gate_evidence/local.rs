@@ -21,6 +21,8 @@ const ROWS_ELSEWHERE: &str = "^(System.*|Replicated.*MergeTree|Shared.*|.*View|D
 const OTHER_LOCAL_DATABASES: [&str; 4] = ["Lazy", "SQLite", "MaterializedMySQL", "MaterializedPostgreSQL"];
 /// The server's own logs, such as `query_log` and `query_log_0`.
 const NOT_A_SYSTEM_LOG: &str = "NOT (database = 'system' AND match(table, '_log(_[0-9]+)?$'))";
+/// Some of the server's own tables have engines whose names do not begin with `System`.
+const NOT_BUILT_IN: &str = "(database != 'system' OR match(engine, 'MergeTree$|Log$|^Memory$'))";
 
 pub async fn read(watch: &Watch, gate: Gate, server: &str) -> Result<LocalData, Failure> {
     let server = servers::connect(watch, "gate", server)?;
@@ -64,7 +66,8 @@ async fn read_tables(server: &Connection) -> Result<Vec<LocalTable>, Failure> {
     };
     let sql = format!(
         "SELECT database, name AS table, engine, {} AS known_rows, {} AS known_bytes FROM system.tables \
-         WHERE {IN_OWN_DATABASES} AND NOT match(engine, '{ROWS_ELSEWHERE}') AND {NOT_A_SYSTEM_LOG}",
+         WHERE {IN_OWN_DATABASES} AND NOT match(engine, '{ROWS_ELSEWHERE}') \
+         AND {NOT_A_SYSTEM_LOG} AND {NOT_BUILT_IN}",
         size("total_rows"),
         size("total_bytes"),
     );

@@ -122,6 +122,7 @@ async fn look_again(watch: &Watch, gate: Gate, answer: &GateAnswer, evidence: &m
     }
     registrations::read_again(watch, evidence, &shards).await;
     holdings::read_latest(watch, gate, evidence, &shards).await;
+    shards.iter().for_each(|&index| evidence.shards[index].was_read_again = true);
     servers::confirm(watch, evidence).await;
 }
 
