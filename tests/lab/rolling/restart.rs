@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use xtask::{Cluster, Operator, Reading, Version};
 
@@ -19,7 +20,10 @@ use crate::paging::{Pager, firing_lines, wait_all_clear};
 #[test]
 #[ignore = "slow tier"]
 fn no_query_is_short_and_nobody_is_paged() {
-    let cluster = Cluster::builder(&[Version::V25_8; 4]).shards(&[1, 1, 2, 2]).start();
+    let cluster = Cluster::builder(&[Version::V25_8; 4])
+        .shards(&[1, 1, 2, 2])
+        .session_timeout(Duration::from_secs(60))
+        .start();
     let (held, flowing) = (Traffic::new(&cluster, "held"), Traffic::new(&cluster, "flowing"));
     let both = [&held, &flowing];
     let (pager, mut operator) = (Pager::start(), Operator::new(binary(), &cluster, Reading::Direct));

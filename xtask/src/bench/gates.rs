@@ -4,7 +4,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use xtask::{Cluster, Operator, Reading, Version, wait_for_ok};
+use xtask::{Cluster, Fetch, HTTP, Operator, Reading, Version, wait_for_ok};
 
 use super::median;
 use super::observe::shows;
@@ -12,6 +12,7 @@ use super::results::{Results, Target, Unit};
 
 const TABLES: usize = 1000;
 const MOST_SECONDS: Target = Target::Absolute(5.0);
+const HTTP_GATE: &str = "/api/v1/ok-to-stop?server=r1";
 const RUNS: usize = 3;
 const CREATING_THREADS: usize = 6;
 /// Longer than the daemon's pause between two evaluations.
@@ -38,11 +39,11 @@ pub fn run(binary: &Path, results: &mut Results) {
             report(&format!("`{gate}`"), figure);
         }
         let daemon = operator.start_daemon();
-        wait_for_ok("the daemon to settle", || {
-            shows(&daemon, "replwatch_cluster_settled", 1, 1)?;
-            shows(&daemon, "clickhouse_replica_readonly", TABLES * 2, 0)
+        wait_for_ok("the daemon's first yes", || {
+            shows(&daemon, "clickhouse_replica_readonly", TABLES * 2, 0)?;
+            HTTP.get(format!("{}{HTTP_GATE}", daemon.url)).fetch_text()
         });
-        report("`/api/v1/ok-to-stop`", seconds(|| drop(daemon.get("/api/v1/ok-to-stop?server=r1"))));
+        report("`/api/v1/ok-to-stop`", seconds(|| drop(daemon.get(HTTP_GATE))));
         assert_sees_one_missing_part(&cluster, &operator);
     }
 }

@@ -16,7 +16,7 @@ pub use super::parts::server_url;
 use super::parts::{Tone, badge, folded, sentence, server_link, table_url, url};
 use super::{alerts, grid, sources};
 use crate::alerts::Alert;
-use crate::base::text::{count, span};
+use crate::base::text::{count, some_of, span};
 use crate::cluster_report::ClusterReport;
 use crate::diagnosis::condition::Condition;
 use crate::diagnosis::subject::Subject;
@@ -162,8 +162,15 @@ fn nearest_loss(report: &ClusterReport<'_>, name: &str) -> Markup {
         let replica = replica_on(table, name).filter(|replica| replica.is_lost() == Some(false))?;
         Some((table, table.headroom(replica)?))
     });
+    let is_lost = |table: &&Table<'_>| {
+        replica_on(table, name)
+            .is_some_and(|own| own.is_lost() == Some(true) && own.is_active() == Some(false))
+    };
+    let lost = Vec::from_iter(report.view.tables.iter().filter(is_lost).map(Table::title));
     html! {
-        @if let Some((table, headroom)) = headrooms.min_by_key(|(_, headroom)| headroom.left()) {
+        @if !lost.is_empty() {
+            p.card.pad { (badge(Tone::Critical, "already marked lost")) " " (sentence(&some_of(&lost, 5))) }
+        } @else if let Some((table, headroom)) = headrooms.min_by_key(|(_, headroom)| headroom.left()) {
             p.card.pad {
                 "Nearest to being marked lost: "
                 a href=(table_url(report.view.cluster(), table.database, table.name)) { (table.title()) }

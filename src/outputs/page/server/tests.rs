@@ -55,6 +55,8 @@ fn a_server_shows_its_own_troubles_and_not_its_peers() {
         |page: &str| page.split_once(r#"id="content""#).unwrap().1.contains("ClickHouseNodeUnreachable");
     assert_eq!((own(&up), own(&down)), (false, true));
     assert!(up.contains("running for") && up.contains("server=ch2%3A8123"), "{up}");
+    let lost = shown(&fixture.after(2, |world| world.r2.znodes.is_lost = true), "ch2:8123", None).unwrap();
+    assert!(lost.contains("already marked lost") && !lost.contains("Nearest to"), "{lost}");
 }
 
 #[test]
