@@ -61,7 +61,7 @@ pub struct ShardCopies {
     pub table: String,
     /// On the servers that were read.
     pub copies: Vec<ReplicaCopy>,
-    /// The named servers that lack this table of their shard, each with its replica name.
+    /// The named servers that lack the table though they are registered in it, each with its replica name.
     pub lacking: Vec<(String, String)>,
     /// By replica name. The read budget allows this only for some shards, those in doubt first.
     pub registered: Option<BTreeMap<String, Registration>>,

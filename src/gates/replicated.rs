@@ -60,11 +60,9 @@ fn not_ready(shard: &ShardCopies) -> Vec<Obstacle> {
     };
     let mut obstacles: Vec<Obstacle> = shard.named().filter_map(obstacle).collect();
     for (server, name) in &shard.lacking {
-        if shard.registered.as_ref().is_some_and(|registered| registered.contains_key(name)) {
-            let explain = explain_command(&shard.database, &shard.table);
-            let why = format!("{name} ({server}) is a replica of it, but does not have it. Run: {explain}");
-            obstacles.push((ReasonKind::Loading, why));
-        }
+        let explain = explain_command(&shard.database, &shard.table);
+        let why = format!("{name} ({server}) is a replica of it, but does not have it. Run: {explain}");
+        obstacles.push((ReasonKind::Loading, why));
     }
     obstacles
 }

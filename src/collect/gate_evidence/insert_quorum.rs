@@ -16,6 +16,9 @@ const IN_RECENT_INSERTS: &str = "SELECT DISTINCT toString(arrayJoin(tables)) AS 
     FROM system.query_log WHERE event_date >= yesterday() AND event_time > now() - 600 AND query_kind = 'Insert' \
     AND quorum NOT IN ('', '0', '1') LIMIT 50000";
 
+/// The server keeps no query log, or one too old for these columns: `NO_SUCH_COLUMN_IN_TABLE`, `UNKNOWN_IDENTIFIER`.
+const NO_SUCH_LOG: [u32; 3] = [UNKNOWN_TABLE, 16, 47];
+
 #[derive(Deserialize)]
 struct Use {
     /// `database.table`, with backticks where needed. Empty for every table.
@@ -31,10 +34,10 @@ pub async fn read(watch: &Watch, evidence: &mut GateEvidence) {
     for ((server, _), result) in reads.iter().zip(join_all(uses).await) {
         match result {
             Ok(uses) => uses.iter().for_each(|found| apply(evidence, server, found)),
-            Err(failure) if failure.code == Some(UNKNOWN_TABLE) => {}
+            Err(failure) if failure.code.is_some_and(|code| NO_SUCH_LOG.contains(&code)) => {}
             Err(failure) => {
                 _ = evidence
-                    .notes
+                    .gaps
                     .insert(format!("{server} does not show if insert_quorum is in use: {failure}."))
             }
         }

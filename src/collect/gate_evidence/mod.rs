@@ -1,6 +1,7 @@
 //! The reads that a gate makes beyond the snapshot. The snapshot says which servers there are, and how they are
 //! set up. Whatever may have changed in the last second is read afresh.
 
+mod databases;
 mod holdings;
 mod insert_quorum;
 mod local;
@@ -14,10 +15,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::collector::Collector;
-use super::collectors::databases::Databases;
 use super::watch::Watch;
-use crate::base::failure::within;
 use crate::base::text::{some_of, table_name};
 use crate::gates::evidence::{GateEvidence, Question, Unread};
 use crate::gates::{self, Gate, GateAnswer, NameError, Named, ReasonKind};
@@ -66,7 +64,12 @@ pub async fn ask_patiently(
         )
         .await;
         let began = Instant::now();
-        look_again(watch, question.gate, &answer, &mut evidence).await;
+        if answer.reasons.iter().any(|reason| reason.kind == ReasonKind::Unsent) {
+            // What was flushed since is in parts that the first look did not fix.
+            evidence = first_look(watch, question).await?;
+        } else {
+            look_again(watch, question.gate, &answer, &mut evidence).await;
+        }
         (looks, took, pause) = (looks + 1, began.elapsed(), LONGEST_PAUSE.min(pause * 2));
     }
 }
@@ -82,8 +85,10 @@ async fn first_look(watch: &Watch, question: &Question) -> Result<GateEvidence, 
         confirm_replica_names(watch, &snapshot, &nameless, &listings, &mut evidence).await?;
         servers::join(watch, &snapshot, gate, &listings, &mut evidence);
         drop(listings);
-        holdings::read_first(watch, gate, &mut evidence).await;
+        registrations::confirm_lacking(watch, &mut evidence).await;
+        // Rows move from buffers to parts, so they are read in that order.
         read_local(watch, gate, &mut evidence).await;
+        holdings::read_first(watch, gate, &mut evidence).await;
         match gate {
             Gate::OkToStop => insert_quorum::read(watch, &mut evidence).await,
             Gate::OkToDrop => holdings::read_detached(watch, &mut evidence).await,
@@ -110,14 +115,10 @@ fn name_inner_tables(view: &View<'_>, evidence: &mut GateEvidence) {
 }
 
 async fn look_again(watch: &Watch, gate: Gate, answer: &GateAnswer, evidence: &mut GateEvidence) {
-    let has = |kind: ReasonKind| answer.reasons.iter().any(|reason| reason.kind == kind);
     let shards: Vec<usize> = (0..evidence.shards.len())
         .filter(|&index| gates::is_catching_up(gate, evidence, &evidence.shards[index]))
         .collect();
-    if has(ReasonKind::Unsent) {
-        read_local(watch, gate, evidence).await;
-    }
-    if has(ReasonKind::Database) {
+    if answer.reasons.iter().any(|reason| reason.kind == ReasonKind::Database) {
         read_databases(watch, gate, evidence).await;
     }
     registrations::read_again(watch, evidence, &shards).await;
@@ -173,12 +174,10 @@ async fn read_local(watch: &Watch, gate: Gate, evidence: &mut GateEvidence) {
 
 /// A database holds no rows of its own, so it is nothing to `ok-to-drop`.
 async fn read_databases(watch: &Watch, gate: Gate, evidence: &mut GateEvidence) {
-    if gate == Gate::OkToDrop || readable_named(evidence).is_empty() {
+    if gate == Gate::OkToDrop {
         return;
     }
-    let (poll, mut collector) =
-        (watch.poll("gate-databases", &watch.setup.cluster.name), Databases::default());
-    match within(watch.setup.timeout, collector.collect(poll)).await {
+    match databases::read(watch, &readable_named(evidence)).await {
         Ok(replicas) => evidence.databases = replicas,
         Err(failure) => _ = evidence.gaps.insert(format!("Replicated databases cannot be read: {failure}.")),
     }

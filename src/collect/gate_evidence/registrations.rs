@@ -28,6 +28,27 @@ pub async fn read_first(watch: &Watch, snapshot: &Snapshot, evidence: &mut GateE
     }
 }
 
+/// Keeps only the servers that are registered in a table that they lack. This is one read a table, and none is skipped.
+pub async fn confirm_lacking(watch: &Watch, evidence: &mut GateEvidence) {
+    let mut by_ensemble: BTreeMap<String, Vec<&mut ShardCopies>> = BTreeMap::new();
+    for shard in evidence.shards.iter_mut().filter(|shard| !shard.lacking.is_empty()) {
+        by_ensemble.entry(shard.ensemble.clone()).or_default().push(shard);
+    }
+    for (ensemble, shards) in by_ensemble {
+        let paths: Vec<String> = shards.iter().map(|shard| format!("{}/replicas", shard.path)).collect();
+        let listed = watch.poll("gate-znodes", &ensemble).urgent_znodes(&ensemble).list(&paths).await;
+        if let Err(failure) = &listed {
+            evidence.gaps.insert(format!("Ensemble {ensemble} cannot be read: {failure}."));
+        }
+        let mut lists = listed.into_iter().flatten();
+        for shard in shards {
+            let registered = lists.next().unwrap_or_default();
+            shard.lacking.retain(|(_, name)| registered.contains(name));
+        }
+    }
+    evidence.shards.retain(|shard| shard.named().next().is_some() || !shard.lacking.is_empty());
+}
+
 /// Of those shards in which a replica had yet to pull the log.
 pub async fn read_again(watch: &Watch, evidence: &mut GateEvidence, shards: &[usize]) {
     let lags = |index: &usize| {
@@ -42,12 +63,11 @@ pub async fn read_again(watch: &Watch, evidence: &mut GateEvidence, shards: &[us
     read(watch, evidence, shards).await;
 }
 
-fn doubt(snapshot: &Snapshot, shard: &ShardCopies) -> [bool; 5] {
+fn doubt(snapshot: &Snapshot, shard: &ShardCopies) -> [bool; 4] {
     let known =
         snapshot.znodes.remembered(&shard.ensemble).and_then(|read| read.tables.get(shard.path.as_str()));
     [
         known.is_some_and(|table| table.replicas.iter().any(|replica| replica.is_lost)),
-        !shard.lacking.is_empty(),
         shard.copies.iter().filter(|copy| copy.is_writable).count() < 2,
         !shard.insert_quorums.is_empty(),
         !shard.partitions.is_empty(),

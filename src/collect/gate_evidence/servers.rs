@@ -98,7 +98,13 @@ pub fn join(
             continue;
         }
         if gate == Gate::Wait {
-            let named = evidence.named.servers.iter().filter(|server| listings.contains_key(*server));
+            // A table of the same name is its own shard's. Listings are sorted by name.
+            let name = (shard.database.as_str(), shard.table.as_str());
+            let lacks = |replicas: &Vec<ReplicaState>| {
+                replicas.binary_search_by(|state| (&*state.database, &*state.table).cmp(&name)).is_err()
+            };
+            let named =
+                evidence.named.servers.iter().filter(|server| listings.get(*server).is_some_and(lacks));
             shard.lacking = named.filter_map(|server| expected_in(snapshot, &shard, server)).collect();
         }
         if is_held || !shard.lacking.is_empty() {
