@@ -28,7 +28,11 @@ impl<'a> Reach<'a> {
     pub(super) fn wants(&self, database: &str, table: &str) -> bool {
         self.pattern.is_none_or(|pattern| {
             pattern.matches(database, table)
-                || self.report.view.view_of(database, table).is_some_and(|view| pattern.matches(database, view))
+                || self
+                    .report
+                    .view
+                    .view_of(database, table)
+                    .is_some_and(|view| pattern.matches(database, view))
         })
     }
 
