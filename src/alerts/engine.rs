@@ -111,7 +111,7 @@ impl Tracked {
     }
 
     fn is_over(&self, interval: Duration) -> bool {
-        let hold = self.alert.finding.hold;
+        let hold = self.alert.finding.wavering_time();
         self.alert.has_cleared
             && match self.alert.state {
                 State::Firing => {

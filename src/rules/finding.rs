@@ -10,6 +10,7 @@ use super::rule::Rule;
 use super::server_label::ServerLabel;
 use crate::base::labels::{Labels, SENDER, identity};
 use crate::config::Severity;
+use crate::diagnosis::condition::Kind;
 use crate::model::cause::FaultCause;
 use crate::model::view::Table;
 
@@ -55,6 +56,15 @@ impl Finding {
     /// Sorts the most severe first, and among those a wipe, which explains the rest.
     pub fn order(&self) -> impl Ord {
         (Reverse(self.severity), !self.is_wipe(), self.rule.name, &self.labels)
+    }
+
+    /// The `for` from which its quiet spell is reckoned. A recovery's is long because repairs take long, and says
+    /// nothing of wavering: a mark that is gone comes back only with the next plan, moments later.
+    pub fn wavering_time(&self) -> Duration {
+        match self.rule.kind {
+            Kind::RecoveryUnfinished => self.hold.min(Duration::from_secs(5 * 60)),
+            _ => self.hold,
+        }
     }
 
     pub fn is_wipe(&self) -> bool {

@@ -144,10 +144,9 @@ impl Day {
     fn move_on(&mut self) -> Result<(), String> {
         // A pending alert does not outlive its daemon.
         let restarted = self.daemons.iter().map(|daemon| daemon.started).max().unwrap_or(0);
-        let starts_quiet_spell_anew = |daemon: &Daemon, alert: &str| {
+        let starts_quiet_spell_anew = |daemon: &Daemon| {
             let sees_since = daemon.started.max(daemon.cut_off_until);
-            let spell = (hold_of(alert) + ECHO).max(HOUR / 2);
-            (sees_since.saturating_sub(MINUTE)..sees_since + spell).contains(&self.second)
+            (sees_since.saturating_sub(MINUTE)..sees_since + HOUR / 2).contains(&self.second)
         };
         match (self.phase, &self.cluster.injection) {
             (Phase::Routine { until }, _)
@@ -169,8 +168,7 @@ impl Day {
                 self.cluster.injection = None;
             }
             (Phase::Mended { alert, deadline }, _)
-                if self.second > deadline
-                    && !self.daemons.iter().any(|daemon| starts_quiet_spell_anew(daemon, alert)) =>
+                if self.second > deadline && !self.daemons.iter().any(starts_quiet_spell_anew) =>
             {
                 return Err(format!("{alert} outlives its fault"));
             }
