@@ -22,6 +22,7 @@ use super::workload::{self, SEED, STEPS, TABLES};
 const LOOK_EVERY: Duration = Duration::from_millis(150);
 
 #[test]
+#[ignore = "slow tier"]
 fn churn_gives_no_false_finding_and_hides_no_planted_fault() {
     let cluster = start_cluster(2);
     workload::create_tables(&cluster);
