@@ -11,6 +11,7 @@ pub mod inner_table;
 pub mod job;
 mod locks;
 mod objects;
+mod part_columns;
 pub mod recalled;
 pub mod registry;
 pub mod row_hashes;

@@ -9,7 +9,7 @@ use crate::base::failure::{Cause, Failure};
 use crate::base::hash::hash;
 use crate::base::parse::{engine, lock_path};
 use crate::collect::collector::{Collector, PACED};
-use crate::collect::watch::{Connection, Poll};
+use crate::collect::watch::{Connection, Poll, Watch};
 use crate::config::DEFAULT_ENSEMBLE;
 use crate::model::collector::CollectorId;
 use crate::model::ddl::{DatabaseReplica, NextStatement};
@@ -76,35 +76,59 @@ impl Collector for Databases {
 
 impl Databases {
     async fn learn_from(&mut self, poll: Poll<'_>, server: &Connection) -> Result<(), Failure> {
-        #[derive(Deserialize)]
-        struct Row {
-            name: String,
-            id: String,
-            engine_full: String,
-        }
-        let sql = "SELECT name, toString(uuid) AS id, engine_full FROM system.databases WHERE engine = 'Replicated'";
-        let rows: Vec<Row> = server.client.rows(sql).await?;
-        let snapshot = poll.watch.snapshot();
+        let memberships = memberships(poll.watch, server).await?;
         self.known.values_mut().for_each(|database| database.servers.retain(|_, name| *name != server.name));
-        for row in rows.iter().filter(|row| poll.setup.cluster.tables.allows_database(&row.name)) {
-            let lookup = |name: &str| match name {
-                "database" => Some(row.name.as_str()),
-                "uuid" => Some(row.id.as_str()),
-                name => server.info.macros.get(name).map(String::as_str),
-            };
-            let arguments = engine::arguments(&row.engine_full);
-            let expanded: Option<Vec<_>> =
-                arguments.iter().map(|argument| engine::expand_macros(argument, lookup)).collect();
-            let Some([path, shard, replica]) = expanded.as_deref() else { continue };
-            let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
-            let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
-            let ensemble = snapshot.ensemble_of(&server.name, zookeeper_name).to_owned();
-            let database = self.known.entry((ensemble, lock_path::normalized(path))).or_default();
-            database.name.clone_from(&row.name);
-            database.servers.insert(format!("{shard}|{replica}"), server.name.clone());
+        for Membership { database: name, ensemble, path, replica, .. } in memberships {
+            let database = self.known.entry((ensemble, path)).or_default();
+            database.name = name;
+            database.servers.insert(replica, server.name.clone());
         }
         Ok(())
     }
+}
+
+/// A server's replica of a watched database, by its own definition.
+pub struct Membership {
+    pub database: String,
+    pub ensemble: String,
+    pub path: String,
+    pub shard: String,
+    /// `shard|replica`, as its znode is named.
+    pub replica: String,
+}
+
+pub async fn memberships(watch: &Watch, server: &Connection) -> Result<Vec<Membership>, Failure> {
+    #[derive(Deserialize)]
+    struct Row {
+        name: String,
+        id: String,
+        engine_full: String,
+    }
+    let sql =
+        "SELECT name, toString(uuid) AS id, engine_full FROM system.databases WHERE engine = 'Replicated'";
+    let rows: Vec<Row> = server.client.rows(sql).await?;
+    let (snapshot, mut found) = (watch.snapshot(), Vec::new());
+    for row in rows.iter().filter(|row| watch.setup.cluster.tables.allows_database(&row.name)) {
+        let lookup = |name: &str| match name {
+            "database" => Some(row.name.as_str()),
+            "uuid" => Some(row.id.as_str()),
+            name => server.info.macros.get(name).map(String::as_str),
+        };
+        let arguments = engine::arguments(&row.engine_full);
+        let expanded: Option<Vec<_>> =
+            arguments.iter().map(|argument| engine::expand_macros(argument, lookup)).collect();
+        let Some([path, shard, replica]) = expanded.as_deref() else { continue };
+        let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
+        let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
+        found.push(Membership {
+            database: row.name.clone(),
+            ensemble: snapshot.ensemble_of(&server.name, zookeeper_name).to_owned(),
+            path: lock_path::normalized(path),
+            shard: shard.clone(),
+            replica: format!("{shard}|{replica}"),
+        });
+    }
+    Ok(found)
 }
 
 async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<DatabaseReplica>, Failure> {
@@ -145,7 +169,7 @@ async fn read(znodes: &Znodes, path: &str, database: &Defined) -> Result<Vec<Dat
 
 /// Replicas pass over the empty entries that announce a new peer, and over those that were never committed,
 /// without moving their pointers. The last entry stands in for one that lies beyond the search.
-async fn next_statement(
+pub async fn next_statement(
     znodes: &Znodes,
     path: &str,
     pointer: &Znode,

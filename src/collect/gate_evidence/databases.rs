@@ -2,14 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
-
 use super::servers;
 use crate::base::failure::Failure;
-use crate::base::parse::{engine, lock_path};
+use crate::collect::collectors::databases::{Membership, memberships, next_statement};
 use crate::collect::watch::Watch;
-use crate::config::DEFAULT_ENSEMBLE;
-use crate::model::ddl::{DatabaseReplica, NextStatement};
+use crate::model::ddl::DatabaseReplica;
 use crate::sources::keeper::{Znode, Znodes};
 
 /// One shard of a database: its ensemble, its path, and the shard's name.
@@ -35,36 +32,14 @@ pub async fn read(watch: &Watch, named: &[String]) -> Result<Vec<DatabaseReplica
 }
 
 async fn learn_from(watch: &Watch, name: &str, shards: &mut BTreeMap<Shard, Known>) -> Result<(), Failure> {
-    #[derive(Deserialize)]
-    struct Row {
-        name: String,
-        id: String,
-        engine_full: String,
-    }
     let server = servers::connect(watch, "gate", name)?;
     if !server.info.schema.has("databases", "engine_full") {
         return Ok(());
     }
-    let sql =
-        "SELECT name, toString(uuid) AS id, engine_full FROM system.databases WHERE engine = 'Replicated'";
-    let rows: Vec<Row> = server.client.rows(sql).await?;
-    let snapshot = watch.snapshot();
-    for row in rows.iter().filter(|row| watch.setup.cluster.tables.allows_database(&row.name)) {
-        let lookup = |name: &str| match name {
-            "database" => Some(row.name.as_str()),
-            "uuid" => Some(row.id.as_str()),
-            name => server.info.macros.get(name).map(String::as_str),
-        };
-        let arguments = engine::arguments(&row.engine_full);
-        let expanded: Option<Vec<_>> =
-            arguments.iter().map(|argument| engine::expand_macros(argument, lookup)).collect();
-        let Some([path, shard, replica]) = expanded.as_deref() else { continue };
-        let auxiliary = path.split_once(":/").filter(|_| !path.starts_with('/'));
-        let (zookeeper_name, path) = auxiliary.unwrap_or((DEFAULT_ENSEMBLE, path));
-        let ensemble = snapshot.ensemble_of(name, zookeeper_name).to_owned();
-        let known = shards.entry((ensemble, lock_path::normalized(path), shard.clone())).or_default();
-        known.database.clone_from(&row.name);
-        known.servers.insert(format!("{shard}|{replica}"), name.to_owned());
+    for Membership { database, ensemble, path, shard, replica } in memberships(watch, &server).await? {
+        let known = shards.entry((ensemble, path, shard)).or_default();
+        known.database = database;
+        known.servers.insert(replica, name.to_owned());
     }
     Ok(())
 }
@@ -97,30 +72,10 @@ async fn read_shard(
         };
         // A new replica starts at 0, and takes a snapshot instead of the log.
         let done = pointer.as_ref().and_then(Znode::counter).filter(|done| (1..end).contains(done));
-        if let Some(done) = done.filter(|_| replica.active) {
-            replica.next_statement = next_statement(znodes, path, done, end).await?;
+        if let Some((done, pointer)) = done.filter(|_| replica.active).zip(pointer.as_ref()) {
+            replica.next_statement = next_statement(znodes, path, pointer, end - done).await?;
         }
         replicas.push(replica);
     }
     Ok(replicas)
-}
-
-/// Replicas pass over entries that are empty or were never committed, without moving their pointers.
-async fn next_statement(
-    znodes: &Znodes,
-    path: &str,
-    done: u64,
-    end: u64,
-) -> Result<Option<NextStatement>, Failure> {
-    const SEARCHED: usize = 10;
-    for number in (done + 1..end).take(SEARCHED).chain([end]) {
-        let znode = format!("{path}/log/query-{number:010}");
-        if let [Some(entry), Some(_)] =
-            znodes.get(&[znode.clone(), format!("{znode}/committed")]).await?.as_slice()
-            && !entry.value.lines().any(|line| line.trim_end() == "query:")
-        {
-            return Ok(Some(NextStatement { znode, due_since_unix_millis: entry.created_unix_millis }));
-        }
-    }
-    Ok(None)
 }

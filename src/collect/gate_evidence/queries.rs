@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::base::parse::log_entry::part_name;
 use crate::base::row::{flag, number};
 use crate::base::text::literals;
+use crate::collect::part_columns;
 use crate::gates::evidence::{QueueEntry, Task};
 use crate::model::server::Schema;
 
@@ -24,15 +25,8 @@ fn one_of(column: &str, values: &BTreeSet<&String>) -> String {
     if values.len() > NAMED { "1".to_owned() } else { format!("{column} IN ({})", literals(values)) }
 }
 
-/// Servers without `system.errors` alter parts in place, each in its own time, so their hashes prove nothing.
 fn content(schema: &Schema, compares_content: bool) -> &'static str {
-    let has_hashes =
-        schema.has("parts", "uncompressed_hash_of_compressed_files") && schema.has_table("errors");
-    if compares_content && has_hashes {
-        "cityHash64(uncompressed_hash_of_compressed_files)"
-    } else {
-        "toUInt64(0)"
-    }
+    if compares_content { part_columns::content(schema) } else { "toUInt64(0)" }
 }
 
 #[derive(Deserialize)]
@@ -93,17 +87,7 @@ pub fn parts(
     partitions: &BTreeSet<&String>,
     compares_content: bool,
 ) -> String {
-    let mut keeps_rows = "engine = 'ReplicatedMergeTree' AND name NOT LIKE 'patch-%'".to_owned();
-    for (column, is_unused) in [
-        ("has_lightweight_delete", "has_lightweight_delete = 0"),
-        ("delete_ttl_info_max", "toUnixTimestamp(delete_ttl_info_max) = 0"),
-        ("rows_where_ttl_info.max", "empty(`rows_where_ttl_info.max`)"),
-        ("group_by_ttl_info.max", "empty(`group_by_ttl_info.max`)"),
-    ] {
-        if schema.has("parts", column) {
-            keeps_rows = format!("{keeps_rows} AND {is_unused}");
-        }
-    }
+    let keeps_rows = format!("{} AND name NOT LIKE 'patch-%'", part_columns::keeps_rows(schema));
     format!(
         "SELECT database, table, name, partition_id, rows, {} AS content, ({keeps_rows}) AS keeps_rows \
          FROM system.parts WHERE active AND {tables} AND {}",

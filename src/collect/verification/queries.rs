@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::base::text::literals;
+use crate::collect::part_columns::{content, keeps_rows};
 use crate::model::server::Schema;
 
 /// With more names than this, the server is asked about all its tables, to keep the query short.
@@ -23,16 +24,6 @@ pub fn among<'a>(tables: impl Iterator<Item = (&'a str, &'a str)>) -> String {
     format!("database IN ({}) AND table IN ({})", literals(databases), literals(names))
 }
 
-/// A hash of a part's data, whatever its codec, or 0. Servers without `system.errors` alter parts in place,
-/// each in its own time, so their hashes prove nothing.
-fn content(schema: &Schema) -> &'static str {
-    if schema.has("parts", "uncompressed_hash_of_compressed_files") && schema.has_table("errors") {
-        "cityHash64(uncompressed_hash_of_compressed_files)"
-    } else {
-        "toUInt64(0)"
-    }
-}
-
 fn digests(schema: &Schema, keys: &str, tables: &str) -> String {
     let content = content(schema);
     format!(
@@ -51,18 +42,7 @@ pub fn partition_digests(schema: &Schema, tables: &str) -> String {
 
 /// `partitions` is a list of literals.
 pub fn parts(schema: &Schema, tables: &str, partitions: &str) -> String {
-    let mut keeps_rows = "engine = 'ReplicatedMergeTree'".to_owned();
-    for (column, is_unused) in [
-        ("has_lightweight_delete", "has_lightweight_delete = 0"),
-        ("delete_ttl_info_max", "toUnixTimestamp(delete_ttl_info_max) = 0"),
-        ("rows_where_ttl_info.max", "empty(`rows_where_ttl_info.max`)"),
-        ("group_by_ttl_info.max", "empty(`group_by_ttl_info.max`)"),
-    ] {
-        if schema.has("parts", column) {
-            keeps_rows = format!("{keeps_rows} AND {is_unused}");
-        }
-    }
-    let content = content(schema);
+    let (content, keeps_rows) = (content(schema), keeps_rows(schema));
     format!(
         "SELECT database, table, name, rows, {content} AS content, ({keeps_rows}) AS keeps_rows, \
          (modification_time > now() - {RECENT_SECONDS}) AS is_recent \
