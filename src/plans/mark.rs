@@ -117,7 +117,8 @@ fn table(mark: &Mark) -> String {
     format!("{RESCUE_DATABASE}.{}", identifier(&mark.table_name()))
 }
 
-fn create_database_sql() -> String {
+/// `role` knows the step by this text.
+pub(super) fn create_database_sql() -> String {
     format!("CREATE DATABASE IF NOT EXISTS {RESCUE_DATABASE}")
 }
 

@@ -9,7 +9,7 @@ use crate::model::view::Replica;
 use crate::plans::builder::{Plan, of_table, table};
 use crate::plans::case::Case;
 use crate::plans::znode_change::ZnodeOp;
-use crate::plans::znode_query;
+use crate::plans::{mark, znode_query};
 
 pub const TEMPORARY_REPLICA: &str = "replwatch_seed";
 
@@ -50,8 +50,7 @@ pub fn temporary_replica(case: &Case<'_>, like: &Replica<'_>, name: &str) -> Res
 }
 
 pub fn create_rescue_database(plan: &mut Plan, on: &Replica<'_>) {
-    let sql = format!("CREATE DATABASE IF NOT EXISTS {RESCUE_DATABASE}");
-    plan.run(on, "Create the database for the plan's own tables.", sql);
+    plan.run(on, "Create the database for the plan's own tables.", mark::create_database_sql());
 }
 
 fn has_empty_list_of_replicas(case: &Case<'_>) -> bool {
