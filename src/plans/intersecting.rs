@@ -149,6 +149,17 @@ fn delete(case: &Case<'_>, plan: &mut Plan, stuck: &[&Replica<'_>], doomed: &[Pr
         );
         plan.require(replica, format!("Check that {} still has no such part.", replica.name), query);
     }
+    // A running replica keeps its queue in memory.
+    let changed = case.replicas(|replica| {
+        stuck.iter().any(|other| other.name == replica.name)
+            || doomed.iter().any(|promise| promise.entry.queue_of.as_deref() == Some(replica.name))
+    });
+    // A replica starts by itself once the entries that are left do not overlap. It would give their parts up as
+    // lost, and make empty ones, which cover any later insert that gets one of their block numbers.
+    for replica in &changed {
+        let description = format!("Pause the queue of {} until every false entry is gone.", replica.name);
+        plan.run(replica, description, format!("SYSTEM STOP REPLICATION QUEUES {}", table(replica)));
+    }
     // The log's come first, or a replica could copy one into a queue that has been cleared.
     for Promise { entry, part, .. } in doomed {
         let place =
@@ -157,14 +168,11 @@ fn delete(case: &Case<'_>, plan: &mut Plan, stuck: &[&Replica<'_>], doomed: &[Pr
             format!("Delete the entry for {} from {place}. Its text is {}.", part.name, literal(&entry.text));
         plan.znode(case, description, ZnodeOp::Delete { version: entry.version }, entry.path.clone());
     }
-    // A running replica keeps its queue in memory.
-    let changed = case.replicas(|replica| {
-        stuck.iter().any(|other| other.name == replica.name)
-            || doomed.iter().any(|promise| promise.entry.queue_of.as_deref() == Some(replica.name))
-    });
     for replica in &changed {
         let description = format!("Make {} read its queue anew.", replica.name);
         plan.run(replica, description, format!("SYSTEM RESTART REPLICA {}", table(replica)));
+        let description = format!("Let the queue of {} run.", replica.name);
+        plan.run(replica, description, format!("SYSTEM START REPLICATION QUEUES {}", table(replica)));
         plan.require_writable(replica);
     }
     let recorded = lasting_parts(case);

@@ -165,9 +165,9 @@ fn loose_ends(view: &View<'_>, patient: &Patient) -> Vec<String> {
         ));
     }
     advice.push(format!(
-        "Ask for a new plan, and follow it. Merges or fetches may still be stopped after that, and no \
-         system table shows it. To be sure, finish by running this on each replica: SYSTEM START MERGES \
-         {table}; SYSTEM START FETCHES {table}"
+        "Ask for a new plan, and follow it. Merges, fetches or the queue may still be stopped after that, and \
+         no system table shows it. To be sure, finish by running this on each replica: SYSTEM START MERGES \
+         {table}; SYSTEM START FETCHES {table}; SYSTEM START REPLICATION QUEUES {table}"
     ));
     advice
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use xtask::Version::{V24_8, V25_8};
-use xtask::{Cluster, Operator, Reading, Version};
+use xtask::{Cluster, KillPoint, Operator, Reading, Version};
 
 use super::engines::{Engine, Engines};
 
@@ -19,6 +19,27 @@ fn an_older_server_is_mended_though_the_repair_is_killed() {
     mend_them_all(V24_8, &[Engine::Summing], |operator, arguments| {
         assert!(operator.repairs_though_killed(arguments) > 10)
     });
+}
+
+#[test]
+#[ignore = "slow tier"]
+fn a_replica_that_starts_between_two_deletions_gives_up_no_part() {
+    let cluster = Cluster::start(&[V25_8; 2]);
+    let operator = Operator::new(crate::binary(), &cluster, Reading::Direct);
+    let mut engines = false_entry(&cluster, &[Engine::Plain]);
+    let queue = format!("{}/replicas/r2/queue", engines.tables[0].path);
+    while cluster.zk().children(&queue).iter().any(|entry| entry == "queue-0000009001") {
+        for point in [KillPoint::BeforeEffect, KillPoint::AfterEffect] {
+            assert!(operator.repair_until(point, &[]).is_none(), "the repair was not killed");
+        }
+    }
+    cluster.wait_until(1, "SELECT NOT is_readonly AND log_pointer > log_max_index FROM system.replicas");
+    let waiting =
+        "SELECT new_part_name, num_tries FROM system.replication_queue WHERE startsWith(new_part_name, '1_')";
+    assert_eq!(cluster.sql(1, waiting), "1_6_9_1\t0");
+    operator.repairs(&[]);
+    assert_eq!(cluster.sql(1, "SELECT lost_part_count FROM system.replicas"), "0");
+    engines.assert_recovered();
 }
 
 fn mend_them_all(version: Version, kinds: &[Engine], repair: impl Fn(&Operator, &[&str])) {
