@@ -100,6 +100,12 @@ impl<'a> Catalog<'a> {
         self.disks.iter().map(|disk| &disk.path).collect::<BTreeSet<_>>().len() == 1
     }
 
+    /// The path of a part's disk. One disk may lie in a folder of another.
+    pub fn disk_of(&self, part: &Part) -> Option<&str> {
+        let paths = self.disks.iter().map(|disk| disk.path.as_str());
+        paths.filter(|path| part.directory.starts_with(path)).max_by_key(|path| path.len())
+    }
+
     /// The names of the disks that have one of these paths.
     pub fn disks_at(&self, paths: &BTreeSet<String>) -> Vec<String> {
         self.disks.iter().filter(|disk| paths.contains(&disk.path)).map(|disk| disk.name.clone()).collect()

@@ -26,12 +26,14 @@ pub struct Progress {
     pub examined: HashSet<u64>,
     cursor: u64,
     proven: BTreeSet<String>,
+    /// The disks that hold an active part, and of which one has been looked at.
+    in_use: BTreeSet<String>,
 }
 
 impl Progress {
     pub fn new(started_unix: i64) -> Self {
-        let (examined, proven) = Default::default();
-        Self { started_unix, has_had_a_turn: false, examined, cursor: fastrand::u64(..), proven }
+        let (examined, proven, in_use) = Default::default();
+        Self { started_unix, has_had_a_turn: false, examined, cursor: fastrand::u64(..), proven, in_use }
     }
 }
 
@@ -64,14 +66,22 @@ impl Visit<'_> {
         let search_objects = self.share.follow_up - rechecks.min(due.len());
         let rechecks = rechecks.max(self.share.follow_up.min(1));
         let mut search = Search::new(&sample.searched, &progress.examined, search_objects);
-        let mut parts =
-            self.choose_parts(&catalog, &mut due, rechecks, &mut progress.cursor, &mut search).await?;
+        let mut parts = self
+            .choose_parts(
+                &catalog,
+                &mut due,
+                rechecks,
+                (&mut progress.cursor, &mut progress.in_use),
+                &mut search,
+            )
+            .await?;
         let picked: HashSet<u64> = parts.iter().map(Part::id).collect();
         parts.extend(search.chosen.iter().cloned());
         missing.extend(due.split_off(due.len().min(rechecks)));
 
         let mut disk_match = DiskMatch::new(audit, &catalog, self.witnesses.is_empty());
         disk_match.proven.clone_from(&progress.proven);
+        disk_match.in_use.clone_from(&progress.in_use);
         let (mut suspects, mut undecided) = (Suspects::new(), 0);
         for (id, (disk, mut objects)) in self.read_files(&catalog, &parts, &mut disk_match).await? {
             if let Some(known) = due.iter().find(|known| known.id == id) {
@@ -122,7 +132,8 @@ impl Visit<'_> {
         sample.matched_disks.extend(disks_at(&disk_match.proven));
         sample.unmatched_disks.extend(disks_at(&unmatched));
         sample.missing.extend(missing);
-        (progress.examined, progress.proven) = (searched.examined, disk_match.proven);
+        progress.examined = searched.examined;
+        (progress.proven, progress.in_use) = (disk_match.proven, disk_match.in_use);
         progress.has_had_a_turn |= self.share.objects_per_part > 0;
         Ok(())
     }
@@ -145,32 +156,36 @@ impl Visit<'_> {
         Ok(detached)
     }
 
-    /// The parts to look at. Of the `earlier` findings, those stay whose parts are still active.
+    /// The parts to look at. Of the `earlier` findings and the disks `in_use`, those stay that have an active part.
     async fn choose_parts(
         &self,
         catalog: &Catalog<'_>,
         earlier: &mut Vec<MissingPart>,
         rechecks: usize,
-        cursor: &mut u64,
+        (cursor, in_use): (&mut u64, &mut BTreeSet<String>),
         search: &mut Search<'_>,
     ) -> Result<Vec<Part>, Failure> {
         let mut damaged: HashMap<u64, Option<Part>> =
             earlier.iter().map(|finding| (finding.id, None)).collect();
         let (mut picker, poll) = (Picker::new(*cursor, self.share), self.audit.poll);
+        let mut with_parts = BTreeSet::new();
         let listing = catalog.active_parts(|part| {
             if poll.setup.cluster.tables.allows(&part.database, &part.table)
                 && poll.watch.is_in_focus(&part.database, &part.table)
             {
+                let disk = catalog.disk_of(&part);
+                with_parts.extend(disk);
                 match damaged.get_mut(&part.id()) {
                     Some(slot) => *slot = Some(part),
                     None => {
-                        picker.offer(&part);
+                        picker.offer(&part, disk.filter(|disk| !in_use.contains(*disk)));
                         search.offer(&part);
                     }
                 }
             }
         });
         listing.await?;
+        in_use.retain(|disk| with_parts.contains(disk.as_str()));
         earlier.retain(|finding| damaged.get(&finding.id).is_some_and(Option::is_some));
         let mut parts = picker.finish(cursor);
         parts.extend(

@@ -63,8 +63,10 @@ fn every_disk_and_engine_that_is_not_covered_is_named() {
     let other = Minio::launch(None);
     let disks = format!(
         "<storage_configuration><disks>\
-         <flat><type>s3_plain_rewritable</type><endpoint>{}/{}/flat/</endpoint><region>{}</region>\
-         <access_key_id>{}</access_key_id><secret_access_key>{}</secret_access_key></flat>\
+         <flat><type>s3_plain_rewritable</type><endpoint>{0}/{1}/flat/</endpoint><region>{2}</region>\
+         <access_key_id>{3}</access_key_id><secret_access_key>{4}</secret_access_key></flat>\
+         <apart><type>s3</type><endpoint>{0}/{1}/apart/</endpoint><region>{2}</region>\
+         <access_key_id>{3}</access_key_id><secret_access_key>{4}</secret_access_key></apart>\
          <warm><type>cache</type><disk>s3</disk><path>warm/</path><max_size>10Mi</max_size></warm>\
          <xsafe><type>encrypted</type><disk>s3</disk><path>safe/</path><key>0123456789abcdef</key></xsafe>\
          </disks></storage_configuration>",
@@ -95,6 +97,17 @@ fn every_disk_and_engine_that_is_not_covered_is_named() {
 
     operator.watch_store(cluster.minio().store_config());
     assert_eq!(operator.expect_quiet().json["unchecked"], json!([]));
+
+    // One part in another bucket, which is neither the newest nor the oldest of many.
+    cluster.create_table("small", "disk = 'apart'");
+    cluster.insert(0, "small", 1);
+    cluster.sql(
+        0,
+        "CREATE TABLE d.many (a UInt8) ENGINE = MergeTree PARTITION BY a ORDER BY a SETTINGS disk = 's3'",
+    );
+    cluster.wait_until(0, "SELECT now() > max(modification_time) FROM system.parts WHERE table = 'small'");
+    cluster.sql(0, "INSERT INTO d.many SELECT number FROM numbers(100)");
+    assert_eq!(operator.expect_quiet().json["unchecked"], json!(["the objects on disk apart"]));
 
     // No Azure runs here, but the server knows the names that are counted.
     let names = "SELECT count(), errorCodeToName(500) FROM system.events WHERE match(event, \
