@@ -16,7 +16,7 @@ use url::{Host, Url};
 use super::options::Source;
 use crate::base::failure::{Cause, Failure, within};
 use crate::base::text::one_line;
-use crate::config::{Config, Identity, Proxy, Secret, Tls, secret_from_environment};
+use crate::config::{Config, Identity, Pair, PairFiles, Proxy, Secret, Tls, secret_from_environment};
 use crate::sources::http;
 use crate::sources::route::{Route, Secrets};
 
@@ -76,10 +76,11 @@ impl DaemonAddress {
             let text = path.as_ref().map(std::fs::read_to_string).transpose();
             text.with_context(|| format!("cannot read the file that {flag} names"))
         };
-        let identity = read("--cert-file", &self.cert_file)?.zip(read("--key-file", &self.key_file)?);
-        let identity =
-            identity.map(|(cert, key)| Identity { cert_pem: cert.into(), key_pem: key.into(), files: None });
-        identity.as_ref().map(Identity::certified_key).transpose()?;
+        let pair = read("--cert-file", &self.cert_file)?.zip(read("--key-file", &self.key_file)?);
+        let pair = pair.map(|(cert, key)| Pair { cert_pem: cert.into(), key_pem: key.into() });
+        let files =
+            self.cert_file.clone().zip(self.key_file.clone()).map(|(cert, key)| PairFiles { cert, key });
+        let identity = files.zip(pair).map(|(files, pair)| Identity::new(files, pair)).transpose()?;
         Ok(Tls { ca_pem: read("--ca-file", &self.ca_file)?.map(String::into_bytes), identity })
     }
 }
@@ -140,7 +141,7 @@ impl DaemonClient {
             return Ok(http::client(&self.tls, route)?);
         }
         let mut builder = http::builder(route)?.tls_danger_accept_invalid_certs(true);
-        if let Some(Identity { cert_pem, key_pem, .. }) = &self.tls.identity {
+        if let Some(Pair { cert_pem, key_pem }) = self.tls.identity.as_ref().map(Identity::pair) {
             let pem = [cert_pem.as_slice(), key_pem.expose().as_bytes()].join(&b'\n');
             builder = builder.identity(reqwest::Identity::from_pem(&pem).map_err(http::failure)?);
         }

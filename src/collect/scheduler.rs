@@ -12,7 +12,6 @@ use super::job::{About, Job, Targets, expect_and_digest};
 use super::registry::all_jobs;
 use super::timetable::{Attempt, Timetable};
 use super::watch::Watch;
-use crate::base::clock::Now;
 use crate::base::failure::Cause;
 use crate::base::hash::hash;
 use crate::model::collector::{Scope, Stage};
@@ -66,14 +65,6 @@ async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
     // The second poll comes early by a random part of a tick, which spreads targets for good.
     let mut next_tick = Instant::now() - tick.mul_f64(fastrand::f64() / 2.0);
     let (mut timetable, mut trigger) = (Timetable::new(next_tick, tick, period), None);
-    // A store bills each request, and certificates may be renewed every hour.
-    if watch.follows_a_renewal && about.id.scope() == Scope::Store {
-        let snapshot = watch.snapshot.borrow();
-        if let Some(age) = age_of_complete_poll(&snapshot, &about, &target) {
-            timetable.put_off(period.saturating_sub(age));
-            trigger = Some((about.trigger)(&snapshot, &target));
-        }
-    }
     loop {
         let (now_trigger, is_costly) = {
             let snapshot = watch.snapshot.borrow();
@@ -102,12 +93,6 @@ async fn run(watch: Arc<Watch>, mut job: Box<dyn Job>, target: String) {
         next_tick = (next_tick + tick).max(Instant::now() + tick / 10);
         tokio::time::sleep_until(next_tick).await;
     }
-}
-
-fn age_of_complete_poll(snapshot: &Snapshot, about: &About, target: &str) -> Option<Duration> {
-    let health = snapshot.health_of(target).find(|entry| entry.collector == about.id)?.health;
-    let ended = health.at.filter(|_| health.is_up() && health.gap.is_none())?;
-    Some(Now::read().moment.since(ended))
 }
 
 /// An audit's period is long enough for a gap to page, so a gap is tried again like a failure.
@@ -214,40 +199,6 @@ mod tests {
         let polls = run(watch.clone(), job, "x".to_owned());
         tokio::time::timeout(watch.setup.slow_interval() * 5 / 2, polls).await.unwrap_err();
         assert_eq!(watch.snapshot().topology.current("x").unwrap().own_shards().count(), 3);
-    }
-
-    #[derive(Default)]
-    struct DailyScan;
-
-    impl Collector for DailyScan {
-        type Output = Clusters;
-        const ID: CollectorId = CollectorId::DataScan;
-
-        fn period(_: &Setup, _: &str) -> Option<Duration> {
-            Some(Duration::from_hours(24))
-        }
-
-        async fn collect(&mut self, _: Poll<'_>) -> Result<Clusters, Failure> {
-            Ok(Vec::new().into())
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_renewed_certificate_brings_no_scan_forward() {
-        for (follows_a_renewal, hours, is_scanned) in [(true, 23, false), (true, 25, true), (false, 1, true)]
-        {
-            let config = crate::config::from_urls(&[]).unwrap();
-            let mut earlier = Snapshot::default();
-            earlier.data_scan.0.entry("x".to_owned()).or_default().health.at = Some(Now::read().moment);
-            let mut watch = Watch::new(Setup::new(&config, &config.clusters[0], Mode::Daemon), earlier);
-            watch.follows_a_renewal = follows_a_renewal;
-            let (watch, job) =
-                (Arc::new(watch), Runner::<DailyScan>::boxed(|snapshot| &mut snapshot.topology));
-            let polls = run(watch.clone(), job, "x".to_owned());
-            let changes = watch.snapshot.subscribe();
-            tokio::time::timeout(Duration::from_hours(hours), polls).await.unwrap_err();
-            assert_eq!(changes.has_changed().unwrap(), is_scanned, "within {hours} hours");
-        }
     }
 
     #[test]

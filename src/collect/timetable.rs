@@ -38,11 +38,6 @@ impl Timetable {
         Self { tick, period, due: now, rests_until: now, cheap_failures: 0, costly_failures: 0 }
     }
 
-    /// The next regular poll comes so much later.
-    pub fn put_off(&mut self, delay: Duration) {
-        self.due += delay;
-    }
-
     pub fn is_due(&self, tick_at: Instant, is_triggered: bool, is_costly: bool) -> bool {
         let is_wanted = is_triggered || tick_at >= self.due;
         // An audit that could not even begin is made as soon as it can.

@@ -34,8 +34,6 @@ pub struct Watch {
     /// The task keys of tables that differed a moment ago. A merge across the gap may since have hidden that.
     pub suspects: Vec<String>,
     pub recalled: Arc<Mutex<Recalled>>,
-    /// The cluster's configuration is that of the watch before it, but for certificates.
-    pub follows_a_renewal: bool,
     pub(super) buckets: Buckets,
     pub cluster_entries: Mutex<SharedEntries>,
     /// The one table that a command is about. The costly reads skip the others.
@@ -65,7 +63,6 @@ impl Watch {
             lists_every_lock: false,
             suspects: Vec::new(),
             recalled: Arc::default(),
-            follows_a_renewal: false,
             buckets: Buckets::default(),
             cluster_entries: Mutex::default(),
             focus: OnceLock::new(),

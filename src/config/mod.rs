@@ -5,11 +5,11 @@
 
 mod endpoint;
 mod file;
+mod identity;
 mod load;
 mod mistake;
 mod pattern;
 mod proxy;
-mod renewal;
 mod rule;
 mod schema;
 mod secret;
@@ -20,16 +20,16 @@ mod tls;
 mod types;
 
 pub use endpoint::Endpoint;
+pub use identity::{Identity, Pair, PairFiles};
 pub use load::{from_urls, load, secret_from_environment};
 pub use pattern::{Pattern, TableFilter, TablePattern};
 pub use proxy::Proxy;
-pub use renewal::PairFiles;
 pub use rule::{Overrides, RuleSettings, RuleSpec, Severity, Threshold};
 pub use schema::ensemble_from_flag;
 pub use secret::Secret;
 #[cfg(test)]
 pub use tests::from_yaml;
-pub use tls::{ClientAuth, Identity, Tls, WebTls};
+pub use tls::{ClientAuth, Tls, WebTls};
 pub use types::{
     Addressing, Alertmanager, Alerts, ClickHouse, Cluster, Config, DEFAULT_ENSEMBLE, Discovery, Ensemble,
     Hdfs, HttpAuth, ObjectStore, Retention, S3, S3Credentials, StoreKind, Verify, Web, ZeroCopy, ZooKeeper,

@@ -1,15 +1,14 @@
-//! Certificates are held as PEM bytes, so that a renewed one is a changed configuration.
+//! The settings for TLS. Authorities are held as PEM bytes, so that a new one is a changed configuration.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 
-use super::{PairFiles, Secret};
+use super::Identity;
 
 /// TLS towards a server.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,14 +16,6 @@ pub struct Tls {
     /// Replaces the system's roots.
     pub ca_pem: Option<Vec<u8>>,
     pub identity: Option<Identity>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Identity {
-    pub cert_pem: Vec<u8>,
-    pub key_pem: Secret,
-    /// Where the daemon looks for a renewal.
-    pub files: Option<PairFiles>,
 }
 
 /// TLS on the daemon's own port.
@@ -54,9 +45,7 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots);
         Ok(match &self.identity {
-            Some(identity) => {
-                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity.certified_key()?)))
-            }
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(identity.clone())),
             None => builder.with_no_client_auth(),
         })
     }
@@ -65,16 +54,6 @@ impl Tls {
 impl WebTls {
     pub fn client_roots(&self) -> Result<RootCertStore> {
         roots(self.client_ca_pem.as_deref().unwrap_or_default())
-    }
-}
-
-impl Identity {
-    pub fn certified_key(&self) -> Result<CertifiedKey> {
-        let chain = certificates(&self.cert_pem).context("cert_file")?;
-        let key = PrivateKeyDer::from_pem_slice(self.key_pem.expose().as_bytes())
-            .map_err(|_| anyhow!("key_file: holds no unencrypted PEM private key"))?;
-        CertifiedKey::from_der(chain, key, &default_provider())
-            .context("cert_file and key_file are not a usable pair")
     }
 }
 
@@ -92,7 +71,7 @@ fn system_roots() -> RootCertStore {
     roots
 }
 
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
+pub(super) fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
     // The parser's error is dropped because it quotes a line, and the file may hold a key as well.
     let chain = CertificateDer::pem_slice_iter(pem)
         .collect::<Result<Vec<_>, _>>()

@@ -44,10 +44,7 @@ impl Collectors {
     /// Stops them, and keeps what they have read for those that `keep_running` starts.
     pub fn replace(&mut self, setup: Setup, learnt: &Learnt) {
         self.scheduler = JoinSet::new();
-        let mut new = watch(setup, self.watch.snapshot(), learnt);
-        new.follows_a_renewal =
-            new.setup.cluster.without_identities() == self.watch.setup.cluster.without_identities();
-        self.watch = Arc::new(new);
+        self.watch = Arc::new(watch(setup, self.watch.snapshot(), learnt));
     }
 
     /// A scheduler that has panicked is started again: its last readings would otherwise look current for ever.

@@ -54,7 +54,8 @@ impl Fleet {
         let recollection = recorder.recall(Now::read()).unwrap_or_default();
         let started = Change::DaemonStarted { version: VERSION.to_owned() };
         recorder.note(started, &format!("replwatch {VERSION} started."), Now::read());
-        let (config, (paging, clusters, news)) = (Arc::new(config), Default::default());
+        let config = Arc::new(config.sharing_identities(Vec::new()));
+        let (paging, clusters, news) = Default::default();
         let published_at = Instant::now();
         let mut fleet =
             Self { config, paging, recorder, clusters, method, news, published_at, last_reload_ok: true };
@@ -76,7 +77,8 @@ impl Fleet {
                 tracing::warn!("a change of `state_dir` takes a restart");
             }
             let (listen, state_dir) = (self.config.listen, self.config.state_dir.clone());
-            self.watch_clusters(Arc::new(Config { listen, state_dir, ..config }), Recollection::default())
+            let config = Config { listen, state_dir, ..config }.sharing_identities(self.config.identities());
+            self.watch_clusters(Arc::new(config), Recollection::default())
         });
         self.last_reload_ok = result.is_ok();
         match result {
@@ -90,10 +92,6 @@ impl Fleet {
                 tracing::error!(error = format!("{error:#}"), "reload failed, so the old configuration stays")
             }
         }
-    }
-
-    pub fn renew(&mut self, renewed: &crate::config::Identity) -> Result<()> {
-        self.watch_clusters(Arc::new(self.config.with_renewed(renewed)), Recollection::default())
     }
 
     /// Alerts and history stay with a cluster's name. If a new cluster cannot be started, nothing changes.

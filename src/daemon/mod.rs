@@ -40,7 +40,7 @@ pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) ->
     let mut fleet = Fleet::start(config, Method::default())?;
     let published = watch::Sender::new(fleet.state());
     fleet.paging.configure(&fleet.config, &published);
-    let mut renewals = renewal::watch(published.subscribe());
+    tokio::spawn(renewal::watch(published.subscribe()));
     let mut server = JoinSet::new();
     server.spawn(web::serve(listener, published.subscribe()));
     loop {
@@ -48,10 +48,6 @@ pub async fn run(config: Config, reload: impl Fn() -> anyhow::Result<Config>) ->
             news = fleet.wait_for_news() => news?,
             _ = hangup.recv() => {
                 fleet.reload(reload());
-                fleet.paging.configure(&fleet.config, &published);
-            }
-            Some(renewed) = renewals.recv() => {
-                fleet.renew(&renewed)?;
                 fleet.paging.configure(&fleet.config, &published);
             }
             _ = terminate.recv() => break,

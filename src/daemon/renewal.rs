@@ -4,48 +4,40 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
 use tokio::sync::watch::Receiver;
 
-use crate::config::{Identity, PairFiles};
+use crate::config::{Identity, Pair, PairFiles};
 use crate::outputs::state::DaemonState;
 
 const PERIOD: Duration = Duration::from_secs(1);
 
-/// Sends each renewed pair, until the receiver is dropped.
-pub fn watch(published: Receiver<Arc<DaemonState>>) -> mpsc::Receiver<Identity> {
-    let (sender, receiver) = mpsc::channel(1);
-    tokio::spawn(async move {
-        let (mut config, mut pairs) = (published.borrow().config.clone(), Pairs::default());
-        let mut in_use = config.identities();
-        while !sender.is_closed() {
-            tokio::time::sleep(PERIOD).await;
-            let current = published.borrow().config.clone();
-            if !Arc::ptr_eq(&config, &current) {
-                (in_use, config) = (current.identities(), current);
-            }
-            if in_use.is_empty() {
-                continue;
-            }
-            let files = Vec::from_iter(in_use.iter().filter_map(|identity| identity.files.clone()));
-            let Ok(contents) = tokio::task::spawn_blocking(|| read(files)).await else { return };
-            for (files, change) in pairs.changes(&in_use, contents) {
-                let cert_file = files.cert.display();
-                match change {
-                    Ok(renewed) => {
-                        tracing::info!(%cert_file, "using a renewed certificate");
-                        let _ = sender.send(renewed).await;
-                    }
-                    Err(error) => tracing::error!(%cert_file, error, "keeping the old certificate"),
-                }
+/// Renews the identities of whichever configuration is in use, until the daemon stops.
+pub async fn watch(published: Receiver<Arc<DaemonState>>) {
+    let (mut config, mut looks) = (published.borrow().config.clone(), Looks::default());
+    let mut in_use = config.identities();
+    loop {
+        tokio::time::sleep(PERIOD).await;
+        let current = published.borrow().config.clone();
+        if !Arc::ptr_eq(&config, &current) {
+            (in_use, config) = (current.identities(), current);
+        }
+        if in_use.is_empty() {
+            continue;
+        }
+        let files = Vec::from_iter(in_use.iter().map(|identity| identity.files.clone()));
+        let Ok(contents) = tokio::task::spawn_blocking(|| read(files)).await else { return };
+        for (files, outcome) in looks.renew(&in_use, contents) {
+            let cert_file = files.cert.display();
+            match outcome {
+                Ok(()) => tracing::info!(%cert_file, "using a renewed certificate"),
+                Err(error) => tracing::error!(%cert_file, error, "keeping the old certificate"),
             }
         }
-    });
-    receiver
+    }
 }
 
 /// A pair, or why it cannot be had.
-type Content = Result<Identity, String>;
+type Content = Result<Pair, String>;
 
 fn read(pairs: Vec<PairFiles>) -> BTreeMap<PairFiles, Content> {
     let content = |files: &PairFiles| files.read().map_err(|error| format!("{error:#}"));
@@ -54,57 +46,53 @@ fn read(pairs: Vec<PairFiles>) -> BTreeMap<PairFiles, Content> {
 
 /// What each pair of files held at the latest look, and for how many looks in a row.
 #[derive(Default)]
-struct Pairs(BTreeMap<PairFiles, (Content, u8)>);
+struct Looks(BTreeMap<PairFiles, (Content, u8)>);
 
-impl Pairs {
-    /// Judges new content once, at its second look: by then both files are written, and a chain is whole.
-    fn changes(
+impl Looks {
+    /// Tries new content once, at its second look: by then both files are written, and a chain is whole.
+    fn renew(
         &mut self,
         in_use: &[Identity],
         contents: BTreeMap<PairFiles, Content>,
-    ) -> Vec<(PairFiles, Content)> {
-        let (earlier, mut changes) = (std::mem::take(&mut self.0), Vec::new());
+    ) -> Vec<(PairFiles, Result<(), String>)> {
+        let (earlier, mut outcomes) = (std::mem::take(&mut self.0), Vec::new());
         for (files, content) in contents {
             let same = earlier.get(&files).filter(|(before, _)| *before == content);
             let looks = same.map_or(1, |(_, looks)| looks.saturating_add(1));
-            if looks == 2 && !content.as_ref().is_ok_and(|identity| in_use.contains(identity)) {
-                changes.push((files.clone(), content.clone().and_then(usable)));
+            if looks == 2
+                && let Some(identity) = in_use.iter().find(|identity| identity.files == files)
+                && content != Ok(identity.pair())
+            {
+                let renew = |pair| identity.renew(pair).map_err(|error| format!("{error:#}"));
+                outcomes.push((files.clone(), content.clone().and_then(renew)));
             }
             self.0.insert(files, (content, looks));
         }
-        changes
+        outcomes
     }
-}
-
-fn usable(identity: Identity) -> Content {
-    identity.certified_key().map_err(|error| format!("{error:#}"))?;
-    Ok(identity)
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
 
-    use serde_json::json;
     use xtask::Certificates;
 
     use super::*;
-    use crate::config::from_yaml;
 
     struct Watched {
-        files: PairFiles,
-        in_use: Identity,
-        pairs: Pairs,
+        identity: Identity,
+        looks: Looks,
     }
 
     impl Watched {
-        fn look(&mut self) -> Vec<Content> {
-            let changes =
-                self.pairs.changes(std::slice::from_ref(&self.in_use), read(vec![self.files.clone()]));
-            changes.into_iter().map(|(_, change)| change).collect()
+        fn look(&mut self) -> Vec<Result<(), String>> {
+            let contents = read(vec![self.identity.files.clone()]);
+            let outcomes = self.looks.renew(std::slice::from_ref(&self.identity), contents);
+            outcomes.into_iter().map(|(_, outcome)| outcome).collect()
         }
 
-        fn settle(&mut self) -> Vec<Content> {
+        fn settle(&mut self) -> Vec<Result<(), String>> {
             (0..300).flat_map(|_| self.look()).collect()
         }
     }
@@ -112,7 +100,10 @@ mod tests {
     fn watched(certificates: &Certificates) -> Watched {
         let files =
             PairFiles { cert: certificates.server.cert.clone(), key: certificates.server.key.clone() };
-        Watched { in_use: files.read().unwrap(), files, pairs: Pairs::default() }
+        Watched {
+            identity: Identity::new(files.clone(), files.read().unwrap()).unwrap(),
+            looks: Looks::default(),
+        }
     }
 
     #[test]
@@ -123,16 +114,19 @@ mod tests {
         fs::copy(&new.server.key, &old.server.key).unwrap();
         assert_eq!(watched.look(), []);
         fs::copy(&new.server.cert, &old.server.cert).unwrap();
-        assert_eq!(watched.settle(), [Ok(watched.files.read().unwrap())]);
+        assert_eq!(watched.settle(), [Ok(())]);
+        assert_eq!(watched.identity.pair(), watched.identity.files.read().unwrap());
     }
 
     #[test]
-    fn an_unusable_pair_is_reported_once() {
+    fn an_unusable_pair_is_reported_once_and_not_used() {
         let (old, new) = (Certificates::generate(), Certificates::generate());
         let mut watched = watched(&old);
+        let first = watched.identity.pair();
         let mut assert_reported_once = |expected: &str| {
             let changes = watched.settle();
             assert!(matches!(&changes[..], [Err(error)] if error.contains(expected)), "{changes:?}");
+            assert_eq!(watched.identity.pair(), first);
         };
         let whole = fs::read(&new.server.cert).unwrap();
         fs::write(&old.server.cert, &whole[..whole.len() / 2]).unwrap();
@@ -141,35 +135,5 @@ mod tests {
         assert_reported_once("not a usable pair");
         fs::remove_file(&old.server.key).unwrap();
         assert_reported_once("cannot read key_file");
-    }
-
-    #[test]
-    fn a_renewal_reaches_every_client_that_names_its_files_and_no_other() {
-        let (old, new, other) =
-            (Certificates::generate(), Certificates::generate(), Certificates::generate());
-        let tls = old.tls_config();
-        let text = json!({
-            "clusters": [{
-                "name": "prod",
-                "clickhouse": {"urls": "https://ch1:8443", "tls": tls},
-                "zookeeper": {"hosts": "zk1", "tls": tls, "auxiliary": {"other": {"hosts": "zk2", "tls": tls}}},
-                "object_stores": [
-                    {"name": "s3", "s3": {"bucket": "b", "ambient_credentials": true, "tls": tls}},
-                    {"name": "hdfs", "hdfs": {"namenodes": "https://nn1:9871", "path": "/data", "tls": tls}},
-                ],
-            }],
-            "alerts": {"alertmanagers": [
-                {"url": "https://am1", "tls": tls},
-                {"url": "https://am2", "tls": other.tls_config()},
-            ]},
-        })
-        .to_string();
-        let before = from_yaml(&text);
-        fs::copy(&new.client.cert, &old.client.cert).unwrap();
-        fs::copy(&new.client.key, &old.client.key).unwrap();
-        let renewed =
-            PairFiles { cert: old.client.cert.clone(), key: old.client.key.clone() }.read().unwrap();
-        assert_ne!(before, from_yaml(&text));
-        assert_eq!(before.with_renewed(&renewed), from_yaml(&text));
     }
 }

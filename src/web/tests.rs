@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use xtask::Certificates;
 
 use super::*;
-use crate::config::{ClientAuth, Identity, Tls, WebTls};
+use crate::config::{ClientAuth, Identity, PairFiles, Tls, WebTls};
 
 /// More than the kernel buffers for a visitor who does not read.
 const LARGE_BYTES: usize = 64 << 20;
@@ -43,11 +43,9 @@ impl Port {
 
     fn set_tls(&self, certificates: &Certificates, client_auth: ClientAuth) {
         let mut config = Config::default();
-        let identity = Identity {
-            cert_pem: fs::read(&certificates.server.cert).unwrap(),
-            key_pem: fs::read_to_string(&certificates.server.key).unwrap().into(),
-            files: None,
-        };
+        let files =
+            PairFiles { cert: certificates.server.cert.clone(), key: certificates.server.key.clone() };
+        let identity = Identity::new(files.clone(), files.read().unwrap()).unwrap();
         let client_ca_pem = Some(fs::read(&certificates.ca).unwrap());
         config.web.tls = Some(WebTls { identity, client_ca_pem, client_auth, min_tls13: false });
         self.config.send_replace(Arc::new(config));

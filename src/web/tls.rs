@@ -1,4 +1,4 @@
-//! TLS on the daemon's port. The acceptor is rebuilt only when a reload or a renewal changes its settings.
+//! TLS on the daemon's port. The acceptor is rebuilt only when a reload changes its settings.
 
 use std::sync::Arc;
 
@@ -7,7 +7,6 @@ use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use rustls::ServerConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::WebPkiClientVerifier;
-use rustls::sign::SingleCertAndKey;
 
 use super::limits;
 use crate::config::{ClientAuth, WebTls};
@@ -48,7 +47,7 @@ fn build(tls: &WebTls) -> Result<RustlsAcceptor> {
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions)?
         .with_client_cert_verifier(verifier)
-        .with_cert_resolver(Arc::new(SingleCertAndKey::from(tls.identity.certified_key()?)));
+        .with_cert_resolver(Arc::new(tls.identity.clone()));
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok(RustlsAcceptor::new(RustlsConfig::from_config(Arc::new(config)))
         .handshake_timeout(limits::HANDSHAKE_TIME))

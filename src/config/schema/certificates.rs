@@ -7,7 +7,7 @@ use super::Surroundings;
 use super::checks::optional;
 use super::scalars::Text;
 use crate::config::mistake::At;
-use crate::config::{Identity, PairFiles, Tls, tls};
+use crate::config::{Identity, Pair, PairFiles, Tls, tls};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,18 +37,18 @@ pub fn identity(
     key_file: Option<&str>,
     surroundings: Surroundings,
 ) -> Result<Option<Identity>> {
-    let identity = match (cert_file, key_file) {
+    let (cert_file, key_file) = match (cert_file, key_file) {
         (None, None) => return Ok(None),
-        (Some(cert_file), Some(key_file)) => Identity {
-            cert_pem: surroundings.file_text(cert_file).at("cert_file")?.into_bytes(),
-            key_pem: surroundings.file_text(key_file).at("key_file")?.into(),
-            files: Some(PairFiles {
-                cert: surroundings.directory.join(cert_file),
-                key: surroundings.directory.join(key_file),
-            }),
-        },
+        (Some(cert_file), Some(key_file)) => (cert_file, key_file),
         _ => bail!("cert_file and key_file go together"),
     };
-    identity.certified_key()?;
-    Ok(Some(identity))
+    let pair = Pair {
+        cert_pem: surroundings.file_text(cert_file).at("cert_file")?.into_bytes(),
+        key_pem: surroundings.file_text(key_file).at("key_file")?.into(),
+    };
+    let files = PairFiles {
+        cert: surroundings.directory.join(cert_file),
+        key: surroundings.directory.join(key_file),
+    };
+    Identity::new(files, pair).map(Some)
 }

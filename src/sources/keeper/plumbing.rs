@@ -5,7 +5,7 @@ use std::time::Duration;
 use zookeeper_client::{Client, Error, TlsOptions};
 
 use crate::base::failure::{Cause, Failure};
-use crate::config::{Ensemble, Tls};
+use crate::config::{Ensemble, Identity, Tls};
 
 pub fn rooted(config: &Ensemble, path: &str) -> String {
     match (config.chroot.as_deref().map(|root| root.trim_end_matches('/')), path) {
@@ -40,7 +40,7 @@ fn tls_options(tls: &Tls) -> Result<TlsOptions, Error> {
         None => system_roots(),
     };
     let options = TlsOptions::new().with_pem_ca(&roots)?;
-    match &tls.identity {
+    match tls.identity.as_ref().map(Identity::pair) {
         Some(own) => options.with_pem_identity(&String::from_utf8_lossy(&own.cert_pem), own.key_pem.expose()),
         None => Ok(options),
     }
