@@ -6,7 +6,6 @@ use std::sync::Arc;
 use crate::alerts::{Absence, Engine, Transition};
 use crate::base::clock::{Moment, Now};
 use crate::base::failure::Failure;
-use crate::base::labels::EVALUATION;
 use crate::base::limits;
 use crate::cluster_report::{ClusterReport, MonitorState};
 use crate::config::{Config, DEFAULT_ENSEMBLE};
@@ -97,7 +96,7 @@ impl Monitor {
         let MonitorState { setup, config, alerts, settled, .. } = &mut self.state;
         let rulebook = Rulebook::new(&setup.cluster.name, &config.alerts.rules);
         let summary = format!("{failure} Read the daemon's log.");
-        let findings = Vec::from_iter(rulebook.blind_to(EVALUATION, failure.cause, summary));
+        let findings = Vec::from_iter(rulebook.failed_evaluation(failure.cause, summary));
         let why_absent =
             |earlier: &Finding| match rulebook.is_enabled(earlier.rule.kind, earlier.table_name()) {
                 true => Absence::Unknown,

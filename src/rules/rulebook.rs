@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::finding::Finding;
 use super::{ALL, of_kind};
 use crate::base::failure::Cause;
-use crate::base::labels::{CLUSTER, Labels, SENDER};
+use crate::base::labels::{CLUSTER, EVALUATION, Labels, SENDER};
 use crate::base::limits;
 use crate::config::{Overrides, RuleSettings, Severity, Threshold};
 use crate::diagnosis::condition::{Condition, Kind};
@@ -100,8 +100,8 @@ impl<'a> Rulebook<'a> {
     }
 
     /// Blindness from a failed evaluation, with the rule's configured `for`. `None` if the rule is switched off.
-    pub fn blind_to(&self, target: &str, cause: Cause, summary: String) -> Option<Finding> {
-        let usual = self.over_limit(target, summary);
+    pub fn failed_evaluation(&self, cause: Cause, summary: String) -> Option<Finding> {
+        let usual = self.over_limit(EVALUATION, summary);
         self.is_enabled(Kind::Blind, None).then(|| Finding {
             // No other alert can start, as if the daemon were down.
             severity: Severity::Critical,

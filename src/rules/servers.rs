@@ -18,7 +18,7 @@ rule! {
     /// - If a writable replica has no znodes, check the configured ensemble and chroot.
     /// - For the target `tables.include`, correct or remove the pattern that matches no table.
     /// - The target `evaluation` is a bug in replwatch: its evaluation of this cluster panics or hangs, and
-    ///   `doctor` may show nothing wrong. The cluster's other alerts stay as they were. Try
+    ///   `doctor` may show nothing wrong. It is critical, because no other alert of the cluster can start or end. Try
     ///   `replwatch check` meanwhile, and report the bug with the daemon's log. The daemon recovers by
     ///   itself once the cause is gone.
     ///
