@@ -99,7 +99,12 @@ fn locks(view: &View<'_>) -> Option<Check> {
         total += table.total;
         unexplained += table.unexplained;
         let first = table.listed.iter().find(|lock| lock.verdict == LockVerdict::Unexplained);
-        reasons.extend(first.map(|lock| format!("{} ({})", table.title(), lock.reason)));
+        let title = if table.database.is_empty() {
+            table.title()
+        } else {
+            view.table_title(&table.database, &table.table)
+        };
+        reasons.extend(first.map(|lock| format!("{title} ({})", lock.reason)));
     }
     if unexplained == 0 {
         return (total > 0).then(|| {
