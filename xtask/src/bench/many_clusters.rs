@@ -6,11 +6,10 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use serde_json::{Value, json};
 use xtask::{Daemon, Operator, wait_for_ok};
 
-use super::LIFTED_BUDGET;
 use super::observe::{family, values};
 use super::results::{Results, Target, Unit};
 use super::stand_in::{Shape, StandIn};
-use super::trial::{INTERVAL, PAIR, Stage, TIMEOUT};
+use super::trial::{INTERVAL, PAIR, Stage, config};
 
 const SMALL_CLUSTERS: usize = 19;
 const HUGE: Shape = Shape { replicas: 3, tables: 40_000, ..PAIR };
@@ -61,20 +60,10 @@ pub fn run(stage: &Stage<'_>, results: &mut Results) {
     }
 }
 
-fn text(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string()
-}
-
 fn section(cluster: &StandIn, name: &str) -> Value {
     let mut section = cluster.config();
     section["name"] = json!(name);
-    section["zookeeper"] =
-        json!({"sweep_interval": text(INTERVAL * 40), "max_reads_per_second": LIFTED_BUDGET});
     section
-}
-
-fn config(clusters: &[Value]) -> Value {
-    json!({"interval": text(INTERVAL), "timeout": text(TIMEOUT), "clusters": clusters})
 }
 
 fn wait_for_series(daemon: &Daemon, name: &str, wanted: usize) {

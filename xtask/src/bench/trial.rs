@@ -43,19 +43,25 @@ pub struct Trial {
     pub cluster: StandIn,
 }
 
+/// For clusters with these sections, with time sped up and the budget lifted.
+pub fn config(sections: &[Value]) -> Value {
+    let text = |duration| humantime::format_duration(duration).to_string();
+    let mut clusters = sections.to_vec();
+    for section in &mut clusters {
+        section["zookeeper"] =
+            json!({"sweep_interval": text(INTERVAL * 40), "max_reads_per_second": LIFTED_BUDGET});
+    }
+    json!({"interval": text(INTERVAL), "timeout": text(TIMEOUT), "clusters": clusters})
+}
+
 impl Trial {
     pub fn spawn(stage: &Stage<'_>, shape: Shape) -> Self {
         let cluster = StandIn::start(&stage.original, shape);
         Self::watching(stage, cluster.config(), cluster)
     }
 
-    /// `config` is the cluster's section.
-    pub fn watching(stage: &Stage<'_>, mut config: Value, cluster: StandIn) -> Self {
-        let text = |duration| humantime::format_duration(duration).to_string();
-        config["zookeeper"] =
-            json!({"sweep_interval": text(INTERVAL * 40), "max_reads_per_second": LIFTED_BUDGET});
-        let config = json!({"interval": text(INTERVAL), "timeout": text(TIMEOUT), "clusters": [config]});
-        Self { daemon: Operator::with_config(stage.binary, config).start_daemon(), cluster }
+    pub fn watching(stage: &Stage<'_>, section: Value, cluster: StandIn) -> Self {
+        Self { daemon: Operator::with_config(stage.binary, config(&[section])).start_daemon(), cluster }
     }
 
     /// Returns once `/metrics` shows all that the stand-in holds.
