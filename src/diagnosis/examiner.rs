@@ -13,6 +13,11 @@ use crate::config::Threshold;
 use crate::model::cause::{FaultCause, UnknownReason};
 use crate::model::view::{Replica, View};
 
+/// After a start, every replica of a large cluster has a condition. glibc would keep that list's memory for good,
+/// unless its block is above 32 MiB. Pages that are never written cost nothing.
+const LONG_LIST: usize = 4096;
+const LONG_LIST_BYTES: usize = 33 << 20;
+
 /// Where a minor condition becomes a fault. The rules supply it, from the configuration.
 pub trait Thresholds {
     fn threshold(&self, kind: Kind, table: Option<(&str, &str)>) -> Option<Threshold>;
@@ -185,6 +190,9 @@ impl<'e, 'a> Examiner<'e, 'a> {
         let mut so_far = self.conditions.iter().rev().take_while(|earlier| earlier.subject == subject);
         if !matches!(grade, Grade::Unknown(reason) if so_far.any(|earlier| earlier.unknown_because() == Some(reason)))
         {
+            if self.conditions.len() == LONG_LIST {
+                self.conditions.reserve(LONG_LIST_BYTES / size_of::<Condition<'_>>());
+            }
             self.conditions.push(Condition::new(kind, subject, grade, self.view));
         }
     }

@@ -22,7 +22,7 @@ pub enum ReplicaStatus {
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ReplicaState {
     pub database: Arc<str>,
     pub table: Arc<str>,
@@ -71,7 +71,8 @@ impl ReplicaState {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ServerReplicas {
-    pub replicas: Vec<ReplicaState>,
+    /// Rows that have not changed are shared between readings.
+    pub replicas: Vec<Arc<ReplicaState>>,
     /// For each ensemble that a replica uses, whether one of them is writable, which proves a session.
     pub any_writable: BTreeMap<String, bool>,
     /// Changes with the set of tables.
@@ -79,7 +80,8 @@ pub struct ServerReplicas {
 }
 
 impl ServerReplicas {
-    pub fn new(replicas: Vec<ReplicaState>) -> Self {
+    pub fn new(replicas: Vec<impl Into<Arc<ReplicaState>>>) -> Self {
+        let replicas: Vec<Arc<ReplicaState>> = replicas.into_iter().map(Into::into).collect();
         let (mut any_writable, mut fingerprint) = (BTreeMap::new(), 0u64);
         for replica in &replicas {
             *any_writable.entry(replica.zookeeper_name.to_string()).or_default() |= replica.is_writable();

@@ -9,7 +9,7 @@ use crate::base::failure::{Cause, Failure};
 use crate::base::text::{count, table_name};
 use crate::collect::collector::Collector;
 use crate::collect::collectors::loading::Loading;
-use crate::collect::collectors::replicas::{self, Names};
+use crate::collect::collectors::replicas;
 use crate::collect::watch::{Connection, Watch};
 use crate::gates::Gate;
 use crate::gates::evidence::{GateEvidence, ReplicaCopy, ShardCopies, Unread};
@@ -53,7 +53,7 @@ async fn list_one(watch: &Watch, name: &str) -> Result<Vec<ReplicaState>, Unread
     {
         return Err(Unread::Loading);
     }
-    match replicas::read(&server, &mut Names::default(), |_| true).await {
+    match replicas::read(&server, Some).await {
         Err(failure) if failure.code.is_some() => {
             Err(Unread::Failed(failed_table(watch, name).await.unwrap_or(failure)))
         }

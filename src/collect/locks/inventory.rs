@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use crate::base::failure::{Cause, Failure};
 use crate::base::parse::lock_path::DISK_TYPE_PREFIX;
-use crate::collect::collectors::replicas::{self, Names};
+use crate::collect::collectors::replicas;
 use crate::collect::collectors::settings;
 use crate::collect::watch::{Connection, Poll};
 use crate::model::locks::TableLocks;
@@ -254,7 +254,7 @@ async fn read_host(
     if is_local {
         return Ok(None);
     }
-    let states = replicas::read(&connection, &mut Names::default(), |_| true).await?;
+    let states = replicas::read(&connection, Some).await?;
     let settings = settings::read(&connection).await?;
     Ok(Some((Host { connection, settings }, states)))
 }

@@ -9,15 +9,24 @@ use crate::model::setup::Setup;
 use crate::model::snapshot::Snapshot;
 use crate::model::znodes::{ReplicaZnodes, TableZnodes};
 
+/// The most that a table is given room for in advance. Before the znodes are read, the estimate is far too high.
+const USUAL_REPLICAS: usize = 3;
+
 /// A list with an index, which takes less memory than a map of tables that becomes a list.
 struct Tables<'a> {
     list: Vec<Table<'a>>,
     by_ensemble_and_path: HashMap<(&'a str, &'a str), usize>,
+    replicas_each: usize,
 }
 
 impl<'a> Tables<'a> {
-    fn with_capacity(tables: usize) -> Self {
-        Self { list: Vec::with_capacity(tables), by_ensemble_and_path: HashMap::with_capacity(tables) }
+    /// For about so many tables, and replicas of them all.
+    fn with_capacity(tables: usize, replicas: usize) -> Self {
+        Self {
+            list: Vec::with_capacity(tables),
+            by_ensemble_and_path: HashMap::with_capacity(tables),
+            replicas_each: replicas.div_ceil(tables.max(1)).min(USUAL_REPLICAS),
+        }
     }
 
     fn entry(
@@ -29,7 +38,8 @@ impl<'a> Tables<'a> {
     ) -> &mut Table<'a> {
         let index = *self.by_ensemble_and_path.entry((ensemble, path)).or_insert(self.list.len());
         if index == self.list.len() {
-            self.list.push(Table::new(ensemble, path, database, name));
+            let replicas = Vec::with_capacity(self.replicas_each);
+            self.list.push(Table { replicas, ..Table::new(ensemble, path, database, name) });
         }
         &mut self.list[index]
     }
@@ -42,7 +52,11 @@ pub fn tables<'a>(
     fleet: &Fleet<'a>,
 ) -> Vec<Table<'a>> {
     let read = snapshot.znodes.0.values().filter_map(|reading| reading.remembered());
-    let mut tables = Tables::with_capacity(read.map(|ensemble| ensemble.tables.len()).sum());
+    let listings = snapshot.replicas.0.values().filter_map(|reading| reading.remembered());
+    let mut tables = Tables::with_capacity(
+        read.map(|ensemble| ensemble.tables.len()).sum(),
+        listings.map(|listing| listing.replicas.len()).sum(),
+    );
     for &server in servers {
         add_server(&mut tables, snapshot, server);
     }
