@@ -38,6 +38,10 @@ fn original_of(node: &Node, path: &str, table: &str) -> Option<(String, Option<V
         ["clickhouse", "tables", _, _] => (table.to_owned(), None),
         ["clickhouse", "tables", _, _, "replicas"] => (format!("{table}/replicas"), replicas()),
         ["clickhouse", "tables", _, _, "replicas", _] => (format!("{table}/replicas/r1"), None),
+        // Looked up after a failed reading of the znodes, as when the server that was asked hangs.
+        ["clickhouse", "tables", _, _, "replicas", _, "parts"] => {
+            (format!("{table}/replicas/r1/parts"), Some((0..shape.local_parts).map(part_name).collect()))
+        }
         _ if !path.starts_with(LOCK_ROOT) => return None,
         [_, _] => (in_locks(), None),
         [_, _, _] => (in_locks(), Some((0..shape.tables).map(uuid).collect())),
