@@ -24,11 +24,14 @@ impl Statement {
     }
 }
 
+pub fn is_freeze(sql: &str) -> bool {
+    sql.starts_with("ALTER TABLE ") && sql.contains(" FREEZE ")
+}
+
 /// The statements among `begun` that make a copy.
 pub fn copies(begun: &[Item<'_>]) -> Vec<Statement> {
     let is_copy = |sql: &str| {
-        (sql.starts_with("ALTER TABLE ") && sql.contains(" FREEZE "))
-            || (sql.starts_with("CREATE ") && sql.contains(&format!(" {RESCUE_DATABASE}.")))
+        is_freeze(sql) || (sql.starts_with("CREATE ") && sql.contains(&format!(" {RESCUE_DATABASE}.")))
     };
     let copying = begun.iter().filter(|item| item.changes_subject() && item.sql().is_some_and(is_copy));
     copying.filter_map(Statement::of).collect()

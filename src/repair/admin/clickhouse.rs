@@ -2,17 +2,21 @@
 
 use std::time::Duration;
 
+use tokio::sync::OnceCell;
+
 use super::login::Login;
 use crate::base::failure::{Cause, Failure};
 use crate::base::limits;
 use crate::config;
 use crate::model::server::Address;
+use crate::repair::traces::is_freeze;
 use crate::sources::clickhouse::plumbing::{Credentials, Lanes, exception_in};
 
 pub struct Server {
     lanes: Lanes,
     credentials: Credentials,
     timeout: Duration,
+    has_frozen: OnceCell<()>,
 }
 
 impl Server {
@@ -28,12 +32,27 @@ impl Server {
             lanes: Lanes::new(&address.url, address.pinned, config, &credentials)?,
             credentials,
             timeout,
+            has_frozen: OnceCell::new(),
         })
     }
 
     /// For a query that should be quick.
     pub async fn ask(&self, query: &str) -> Result<String, Failure> {
         self.lanes.within(self.timeout, self.send(query, "")).await
+    }
+
+    /// A server's first FREEZE creates `shadow/increment.txt`. Another that finds the file still empty fails, so the
+    /// others wait until one has succeeded.
+    pub async fn execute(&self, sql: &str, query_id: &str) -> Result<(), Failure> {
+        let (run, mut has_run) = (async || self.run(sql, query_id).await.map(drop), false);
+        if is_freeze(sql) {
+            let run_first = || {
+                has_run = true;
+                run()
+            };
+            self.has_frozen.get_or_try_init(run_first).await?;
+        }
+        if has_run { Ok(()) } else { run().await }
     }
 
     /// Takes as long as it takes, provided that the server keeps answering pings.
@@ -74,5 +93,49 @@ impl Server {
             return Err(Failure::new(Cause::BadReply, "the reply is a web page, not ClickHouse's"));
         }
         Ok(text.trim().to_owned())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use axum::Router;
+    use tokio::sync::Notify;
+
+    use super::*;
+    use crate::base::mutex::lock;
+
+    /// The stand-in holds the first FREEZE until a later statement of another kind has been answered.
+    #[tokio::test]
+    async fn a_servers_first_freeze_runs_alone() {
+        let (answered, release) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Notify::new()));
+        let (log, hold) = (answered.clone(), release.clone());
+        let answer = move |uri: http::Uri| {
+            let (log, hold) = (log.clone(), hold.clone());
+            async move {
+                let id = ["first", "second", "other"].into_iter().find(|id| uri.to_string().contains(id));
+                if id == Some("first") {
+                    hold.notified().await;
+                }
+                lock(&log).extend(id);
+            }
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = config::from_urls(&[format!("http://{}", listener.local_addr().unwrap())]).unwrap();
+        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        let clickhouse = &config.clusters[0].clickhouse;
+        let login = Login { user: "admin".into(), password: String::new().into(), zookeeper_digest: None };
+        let address = Address::from(&clickhouse.urls[0]);
+        let server = Server::new(&address, clickhouse, &login, Duration::from_secs(60)).unwrap();
+
+        let other = async {
+            server.execute("SYSTEM STOP MERGES d.c", "other").await?;
+            release.notify_one();
+            Ok(())
+        };
+        let freeze = |id| server.execute("ALTER TABLE d.t FREEZE WITH NAME 'n'", id);
+        tokio::try_join!(freeze("first"), freeze("second"), other).unwrap();
+        assert_eq!(*lock(&answered), ["other", "first", "second"]);
     }
 }

@@ -85,7 +85,7 @@ impl Cluster for Admin {
     }
 
     async fn execute(&self, node: &str, sql: &str, query_id: &str) -> Result<(), Failure> {
-        self.server(node)?.run(sql, query_id).await.map(drop)
+        self.server(node)?.execute(sql, query_id).await
     }
 
     async fn is_running(&self, node: &str, query_id: &str) -> Result<bool, Failure> {
