@@ -24,6 +24,8 @@ use crate::wait::{try_patiently, wait_for_ok, wait_for_value};
 
 const TAIL_LINES: usize = 25;
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// With this, ClickHouse 25.8 rarely ends while it loads its metadata, before it takes a connection.
+const CRASH_WHILE_LOADING: &str = "recursive_mutex lock failed: Invalid argument";
 
 const PROXY_VARIABLES: [&str; 8] = [
     "ALL_PROXY",
@@ -165,8 +167,8 @@ impl Process {
         self.start_once_more(&reason, probe);
     }
 
-    /// Like `wait_until_ready`, but a server that falls silent before it answers is started once more. ClickHouse
-    /// has hung so after loading 200 tables. One that ends still fails the test.
+    /// Like `wait_until_ready`, but a server is started once more if it meets one of ClickHouse's own faults: it falls
+    /// silent, as it has after loading 200 tables, or ends with `CRASH_WHILE_LOADING`. Any other end fails the test.
     pub(crate) fn wait_restart<T, E: Display>(&self, mut probe: impl FnMut() -> Result<T, E>) {
         let is_silent = || {
             let written =
@@ -174,12 +176,20 @@ impl Process {
             written.elapsed().is_ok_and(|silence| silence > LONGEST_SILENCE)
         };
         let start = Instant::now();
-        let hangs = self.wait_until_ready(|| match probe() {
-            Err(_) if start.elapsed() > LONGEST_SILENCE && is_silent() => Ok(true),
-            outcome => outcome.map(|_| false),
+        let own_fault = wait_for_ok(&format!("{} to be ready", self.name), || {
+            if !self.is_running() {
+                if self.log_tail().contains(CRASH_WHILE_LOADING) {
+                    return Ok(Some(CRASH_WHILE_LOADING));
+                }
+                self.assert_running();
+            }
+            match probe() {
+                Err(_) if start.elapsed() > LONGEST_SILENCE && is_silent() => Ok(Some("it hangs")),
+                outcome => outcome.map(|_| None),
+            }
         });
-        if hangs {
-            self.start_once_more("it hangs", probe);
+        if let Some(reason) = own_fault {
+            self.start_once_more(reason, probe);
         }
     }
 
