@@ -74,11 +74,6 @@ pub async fn read<'a>(
     let mut parts: Vec<Option<Parts>> =
         join_all(reads).await.into_iter().map(|result| reading.keep(result)).collect();
     reading.note_unread(&parts);
-    let mut without_lock: Vec<HashSet<String>> = Vec::new();
-    for ((owner, _), held) in subtree.replicas().zip(&mut parts) {
-        let names = held.as_mut().map(|held| std::mem::take(&mut held.needing_lock));
-        without_lock.push(names.filter(|_| subtree.owners[owner].may_share()).unwrap_or_default());
-    }
     for directory in &subtree.directories {
         let names = znodes.children(&directory.path).await?;
         for (index, chunk) in names.chunks(PARTS_AT_A_TIME).enumerate() {
@@ -91,7 +86,7 @@ pub async fn read<'a>(
                 reading.sort_locks(of_part, &parts);
                 if !directory.is_mirror {
                     reading.find_unprotected(of_part, &parts);
-                    strike_locked(subtree, of_part, &mut without_lock);
+                    note_locks(subtree, of_part, &mut parts);
                 }
             }
             if reading.partless.len() > room || reading.unprotected.len() > limits::DOUBTFUL_LOCKS {
@@ -103,17 +98,17 @@ pub async fn read<'a>(
             }
         }
     }
-    note_lockless(&mut reading, &without_lock);
+    note_lockless(&mut reading, &parts);
     Ok(reading)
 }
 
-/// `without_lock` has each replica's parts that need a lock, less those on which it was seen to hold one.
-fn note_lockless(reading: &mut FirstReading<'_>, without_lock: &[HashSet<String>]) {
+fn note_lockless(reading: &mut FirstReading<'_>, parts: &[Option<Parts>]) {
     let subtree = reading.subtree;
     let mut users: BTreeMap<(usize, &str), Vec<usize>> = BTreeMap::new();
-    for (index, ((owner, _), parts)) in subtree.replicas().zip(without_lock).enumerate() {
-        for part in parts {
-            users.entry((owner, part.as_str())).or_default().push(index);
+    for (index, ((owner, _), held)) in subtree.replicas().zip(parts).enumerate() {
+        let Some(held) = held.as_ref().filter(|_| subtree.owners[owner].may_share()) else { continue };
+        for part in held.without_lock() {
+            users.entry((owner, part)).or_default().push(index);
         }
     }
     users.retain(|_, replicas| replicas.len() > 1);
@@ -127,10 +122,11 @@ fn note_lockless(reading: &mut FirstReading<'_>, without_lock: &[HashSet<String>
     }
 }
 
-fn strike_locked(subtree: &Subtree, of_part: &[(Object, Vec<String>)], without_lock: &mut [HashSet<String>]) {
-    for ((_, replica), names) in subtree.replicas().zip(without_lock) {
-        if let Some((object, _)) = of_part.iter().find(|(_, holders)| holders.contains(&replica.name)) {
-            names.remove(&object.part);
+fn note_locks(subtree: &Subtree, of_part: &[(Object, Vec<String>)], parts: &mut [Option<Parts>]) {
+    for ((_, replica), held) in subtree.replicas().zip(parts) {
+        let locked = of_part.iter().find(|(_, holders)| holders.contains(&replica.name));
+        if let (Some(held), Some((object, _))) = (held, locked) {
+            held.note_lock(&object.part);
         }
     }
 }

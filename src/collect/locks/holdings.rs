@@ -50,6 +50,7 @@ pub struct Part {
     pub bytes: Option<u64>,
     pub work_bytes: Option<u64>,
     pub is_moving: bool,
+    has_lock: bool,
 }
 
 /// One replica's parts, by the hash of their names, which keeps a huge table small.
@@ -57,7 +58,7 @@ pub struct Part {
 pub struct Parts {
     parts: HashMap<u64, Part>,
     /// The names of those that need a lock. Only a reading of all parts keeps them.
-    pub needing_lock: HashSet<String>,
+    needing_lock: Vec<String>,
     /// The names of each part's mutations and sources, all hashed. Only a reading of some parts keeps them.
     versions: HashMap<u64, HashSet<u64>>,
     /// Its server's uptime, if the replica is there and writable.
@@ -80,6 +81,18 @@ impl Parts {
         self.parts.get(&hash(part)).copied()
     }
 
+    pub fn note_lock(&mut self, part: &str) {
+        if let Some(part) = self.parts.get_mut(&hash(part)) {
+            part.has_lock = true;
+        }
+    }
+
+    /// The names of those that need a lock, less those on which one was noted.
+    pub fn without_lock(&self) -> impl Iterator<Item = &str> {
+        let names = self.needing_lock.iter().map(String::as_str);
+        names.filter(|name| self.get(name).is_some_and(|part| !part.has_lock))
+    }
+
     /// Whether it has, or is about to have, a mutation of the part, or what the part was mutated from.
     pub fn has_other_version(&self, part: &str) -> bool {
         let versions = self.versions.get(&hash(part_name::without_mutation(part)));
@@ -100,7 +113,7 @@ impl Parts {
                 None => found.writable_for_seconds = Some(row.bytes),
                 Some(hold) => {
                     if row.needs_lock && only.is_none() {
-                        found.needing_lock.insert(row.part.clone());
+                        found.needing_lock.push(row.part.clone());
                     }
                     let names = part_name::originals(&row.part).take(if hold == Hold::Detached {
                         usize::MAX
@@ -131,6 +144,7 @@ impl Parts {
             bytes: None,
             work_bytes: None,
             is_moving: false,
+            has_lock: false,
         });
         part.hold = part.hold.min(hold);
         part.needs_lock |= row.needs_lock;
