@@ -1,10 +1,10 @@
 //! One evaluation of one cluster. It works on copies, so one that panics or is given up leaves the alerts as they were.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::runtime::Handle;
 
+use super::finish_line::FinishLine;
 use crate::alerts::Transition;
 use crate::base::clock::Now;
 use crate::collect::job::expect_targets;
@@ -35,8 +35,7 @@ pub struct Attempt {
     pub memory: Memory,
     pub watch: Arc<Watch>,
     pub collectors: Handle,
-    /// Its result will be thrown away, so it must add nothing to the record.
-    pub is_overdue: Arc<AtomicBool>,
+    pub finish_line: FinishLine,
 }
 
 pub struct Evaluated {
@@ -47,7 +46,7 @@ pub struct Evaluated {
     pub transitions: Vec<Transition>,
 }
 
-pub fn evaluate(Attempt { mut memory, watch, collectors, is_overdue }: Attempt) -> Evaluated {
+pub fn evaluate(Attempt { mut memory, watch, collectors, finish_line }: Attempt) -> Evaluated {
     // If the collectors' thread hangs, so do their timeouts. The evaluation then hangs with them, and that is noticed.
     let _ = futures::executor::block_on(collectors.spawn(async {}));
     let (snapshot, now) = (snapshot(&watch, &memory), Now::read());
@@ -57,7 +56,7 @@ pub fn evaluate(Attempt { mut memory, watch, collectors, is_overdue }: Attempt) 
     let of_cluster = ClusterFacts { znode_reads: watch.znode_reads(), evaluated: Some(now) };
     let metrics = Share::of_cluster(&report, &of_cluster, memory.room.clone());
     let overview = Overview::of(&report);
-    if !is_overdue.load(Ordering::Relaxed) {
+    if finish_line.cross_first() {
         memory.follower.follow(&report, &transitions);
     }
     drop(report);

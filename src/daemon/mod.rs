@@ -4,6 +4,7 @@ mod cluster;
 mod collectors;
 mod evaluation;
 mod evaluator;
+mod finish_line;
 mod fleet;
 mod log;
 mod paging;

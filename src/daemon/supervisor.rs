@@ -1,6 +1,5 @@
 //! One cluster's loop. It has the cluster evaluated on a timer, and keeps its alerts going while that fails.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,6 +9,7 @@ use tokio::sync::Notify;
 use super::collectors::Collectors;
 use super::evaluation::{Attempt, Evaluated, Memory};
 use super::evaluator::Evaluator;
+use super::finish_line::FinishLine;
 use super::log::{self, StallLog};
 use super::unseen::{self, LastSeen};
 use crate::base::clock::Now;
@@ -102,29 +102,26 @@ impl Supervisor {
     fn evaluate(&mut self, last_took: Duration) -> Result<bool, Dismissed> {
         self.collectors.keep_running();
         let usual = (self.evaluator.method.patience)(self.interval());
-        let (began, is_overdue) = (Instant::now(), Arc::new(AtomicBool::new(false)));
+        let (began, finish_line) = (Instant::now(), FinishLine::default());
         let result = self.evaluator.begin(Attempt {
             memory: self.memory.clone(),
             watch: self.collectors.watch.clone(),
             collectors: self.collectors.handle.clone(),
-            is_overdue: is_overdue.clone(),
+            finish_line: finish_line.clone(),
         });
-        match result.recv_timeout((last_took * 2).clamp(usual, usual * ENDLESS)) {
+        match finish_line.wait_for(&result, (last_took * 2).clamp(usual, usual * ENDLESS), usual) {
             Ok(evaluated) => self.accept(evaluated),
             Err(RecvTimeoutError::Disconnected) => {
                 self.stall(Cause::Panic, "panics, which is a bug in replwatch")
             }
-            Err(RecvTimeoutError::Timeout) => {
-                is_overdue.store(true, Ordering::Relaxed);
-                loop {
-                    self.stall(Cause::Timeout, &format!("takes longer than {}", span(usual)));
-                    self.rest(self.interval() / 2)?;
-                    let has_ended = !matches!(result.try_recv(), Err(TryRecvError::Empty));
-                    if has_ended || (began.elapsed() > usual * ENDLESS && self.evaluator.abandon()) {
-                        return Ok(false);
-                    }
+            Err(RecvTimeoutError::Timeout) => loop {
+                self.stall(Cause::Timeout, &format!("takes longer than {}", span(usual)));
+                self.rest(self.interval() / 2)?;
+                let has_ended = !matches!(result.try_recv(), Err(TryRecvError::Empty));
+                if has_ended || (began.elapsed() > usual * ENDLESS && self.evaluator.abandon()) {
+                    return Ok(false);
                 }
-            }
+            },
         }
         Ok(true)
     }
