@@ -70,7 +70,7 @@ pub fn names(replicas: &[&Replica<'_>]) -> String {
 }
 
 /// The first few, for a sentence.
-pub fn list<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
+pub fn list(items: impl IntoIterator<Item: Into<String>>) -> String {
     some_of(items, 20)
 }
 

@@ -80,6 +80,20 @@ fn what_would_be_moved_or_dropped_is_a_decision() {
 }
 
 #[test]
+fn an_inner_table_goes_by_its_views_name() {
+    let inner = ".inner_id.1";
+    let with_view = [TABLE, ("v", "MaterializedView", 1), (inner, "MergeTree", 1)];
+    let more_tables = [TABLE, ("a", "MergeTree", 2), ("b", "MergeTree", 2), ("c", "MergeTree", 2)];
+    let plan = wiped(&with_view, &more_tables, |catalogs| {
+        let objects = &mut catalogs.servers.get_mut("ch1:8123").unwrap().objects;
+        let view = objects.get_mut(&("d".to_owned(), "v".to_owned())).unwrap();
+        view.writes_to = Some(("d".to_owned(), inner.to_owned()));
+    });
+    let decision = decisions(&plan)[0];
+    assert!(decision.starts_with("ch1:8123 gives up its own v (inner table), v."), "{decision}");
+}
+
+#[test]
 fn a_server_that_was_not_read_may_have_newer_definitions() {
     let plan = wiped(&[TABLE], &[TABLE], |catalogs| drop(catalogs.servers.remove("ch1:8123")));
     assert!(restored(&plan).is_empty() && decisions(&plan)[0].contains("ch1:8123 was not read"));

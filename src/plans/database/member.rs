@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::catalog::{Catalog, DatabaseReplicaName, Object};
 use crate::model::view::Server;
+use crate::plans::builder::list;
 
 pub struct Member<'a> {
     pub server: Server<'a>,
@@ -31,6 +32,15 @@ impl<'a> Member<'a> {
             other.objects.iter().map(|(&name, &object)| (&object.uuid, (name, object))).collect();
         let own = self.objects.iter().map(|(&name, &object)| (name, object));
         own.filter(|&own| !by_uuid.get(&own.1.uuid).is_some_and(|&theirs| is_same(own, theirs))).collect()
+    }
+
+    /// Some of its objects, for a sentence. An inner table goes by its view's name.
+    pub fn list<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> String {
+        let with_inner = self.objects.iter().filter_map(|(name, view)| Some((inner_table(view)?, name)));
+        let views: BTreeMap<_, _> = with_inner.collect();
+        let title =
+            |name: &str| views.get(name).map_or(name.to_owned(), |view| format!("{view} (inner table)"));
+        list(names.into_iter().map(title))
     }
 
     /// When it last changed an object that some other member does not have just so.

@@ -9,7 +9,7 @@ use super::member::{Member, inner_table, may_hold_rows};
 use crate::base::text::{identifier, literal, literals};
 use crate::model::catalog::{Object, fingerprint_sql};
 use crate::model::view::View;
-use crate::plans::builder::{Plan, list};
+use crate::plans::builder::Plan;
 use crate::plans::znode_query;
 
 pub struct Restore<'r, 'a> {
@@ -49,7 +49,7 @@ impl Restore<'_, '_> {
             return self.while_nothing_can_move(plan, member);
         }
         let (name, source, database) = (member.name(), self.source.name(), member.database);
-        let names = list(displaced.iter().map(|(name, _)| *name));
+        let names = member.list(displaced.iter().map(|(name, _)| *name));
         plan.say(format!("{name} has what {source} lacks or defines differently: {names}."));
         let fate = match displaced.iter().any(|(_, object)| may_hold_rows(object)) {
             true => format!(
@@ -152,7 +152,10 @@ impl Restore<'_, '_> {
             true => plan.prove(server, format!("Prove that {name} takes DDL. {hint}"), has_started),
             false => plan.wait(
                 server,
-                format!("Wait until {name} has created {}. {hint}", list(created.iter().copied())),
+                format!(
+                    "Wait until {name} has created {}. {hint}",
+                    self.source.list(created.iter().copied())
+                ),
                 has_started,
             ),
         };
