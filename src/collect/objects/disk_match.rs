@@ -12,7 +12,7 @@ use crate::model::objects::Coverage;
 pub struct DiskMatch {
     /// Keys are random, so one that is in the bucket proves its disk.
     pub proven: BTreeSet<String>,
-    /// Those that hold an active part.
+    /// Those that hold an active part, and of which one has been looked at.
     pub in_use: BTreeSet<String>,
     /// The one disk and the one bucket are taken to match when the prefix is empty, as after a wipe.
     /// Were it to hold only strangers' objects, the bucket would more likely be the wrong one.
@@ -25,6 +25,11 @@ impl DiskMatch {
             presumed: prefix_is_empty && audit.is_only_bucket() && catalog.has_one_disk(),
             ..Self::default()
         }
+    }
+
+    /// Takes over what an earlier sample found.
+    pub fn after(self, earlier: &Self) -> Self {
+        Self { presumed: self.presumed, ..earlier.clone() }
     }
 
     /// Notes that an active part's object lies on `disk`. Only a key under the prefix bears a presumption out.

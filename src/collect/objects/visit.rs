@@ -25,15 +25,13 @@ pub struct Progress {
     /// The parts that the search has gone through.
     pub examined: HashSet<u64>,
     cursor: u64,
-    proven: BTreeSet<String>,
-    /// The disks that hold an active part, and of which one has been looked at.
-    in_use: BTreeSet<String>,
+    disks: DiskMatch,
 }
 
 impl Progress {
     pub fn new(started_unix: i64) -> Self {
-        let (examined, proven, in_use) = Default::default();
-        Self { started_unix, has_had_a_turn: false, examined, cursor: fastrand::u64(..), proven, in_use }
+        let (examined, disks) = Default::default();
+        Self { started_unix, has_had_a_turn: false, examined, cursor: fastrand::u64(..), disks }
     }
 }
 
@@ -66,22 +64,14 @@ impl Visit<'_> {
         let search_objects = self.share.follow_up - rechecks.min(due.len());
         let rechecks = rechecks.max(self.share.follow_up.min(1));
         let mut search = Search::new(&sample.searched, &progress.examined, search_objects);
-        let mut parts = self
-            .choose_parts(
-                &catalog,
-                &mut due,
-                rechecks,
-                (&mut progress.cursor, &mut progress.in_use),
-                &mut search,
-            )
-            .await?;
+        let mut disk_match =
+            DiskMatch::new(audit, &catalog, self.witnesses.is_empty()).after(&progress.disks);
+        let (cursor, in_use) = (&mut progress.cursor, &mut disk_match.in_use);
+        let mut parts = self.choose_parts(&catalog, &mut due, rechecks, cursor, in_use, &mut search).await?;
         let picked: HashSet<u64> = parts.iter().map(Part::id).collect();
         parts.extend(search.chosen.iter().cloned());
         missing.extend(due.split_off(due.len().min(rechecks)));
 
-        let mut disk_match = DiskMatch::new(audit, &catalog, self.witnesses.is_empty());
-        disk_match.proven.clone_from(&progress.proven);
-        disk_match.in_use.clone_from(&progress.in_use);
         let (mut suspects, mut undecided) = (Suspects::new(), 0);
         for (id, (disk, mut objects)) in self.read_files(&catalog, &parts, &mut disk_match).await? {
             if let Some(known) = due.iter().find(|known| known.id == id) {
@@ -133,7 +123,7 @@ impl Visit<'_> {
         sample.unmatched_disks.extend(disks_at(&unmatched));
         sample.missing.extend(missing);
         progress.examined = searched.examined;
-        (progress.proven, progress.in_use) = (disk_match.proven, disk_match.in_use);
+        progress.disks = disk_match;
         progress.has_had_a_turn |= self.share.objects_per_part > 0;
         Ok(())
     }
@@ -162,7 +152,8 @@ impl Visit<'_> {
         catalog: &Catalog<'_>,
         earlier: &mut Vec<MissingPart>,
         rechecks: usize,
-        (cursor, in_use): (&mut u64, &mut BTreeSet<String>),
+        cursor: &mut u64,
+        in_use: &mut BTreeSet<String>,
         search: &mut Search<'_>,
     ) -> Result<Vec<Part>, Failure> {
         let mut damaged: HashMap<u64, Option<Part>> =
