@@ -87,7 +87,7 @@ fn gates_follow_a_restart_under_inserts_and_the_ensembles_quorum() {
         cluster.sql(1, "CREATE TABLE r.late (a UInt8) ENGINE = ReplicatedMergeTree ORDER BY a SETTINGS distributed_ddl_task_timeout = 0");
         let written = cluster.count(1, "t");
         let waiting = scope.spawn(|| opens(&operator, &["wait", &first]));
-        cluster.servers[0].start();
+        cluster.restart(0);
         waiting.join().unwrap();
         assert!(cluster.count(0, "t") >= written);
         assert_eq!(cluster.sql(0, "EXISTS TABLE r.late"), "1");

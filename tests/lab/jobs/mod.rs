@@ -71,6 +71,14 @@ impl Site {
         self.page.run(&self.operator, job, command, 0)
     }
 
+    /// The job's `wait` begins before the server answers.
+    fn start_and_wait(&mut self, job: &str, server: usize) {
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.cluster.restart(server));
+            self.page.run(&self.operator, job, "wait", 0);
+        });
+    }
+
     fn insert(&self, server: usize) {
         self.cluster.insert(server, TABLE, 2);
         self.rows.set(self.rows.get() + 2);
@@ -89,8 +97,7 @@ impl Site {
         self.run(job, "ok-to-stop");
         self.cluster.stop_replica(1, TABLE);
         self.insert(0);
-        self.cluster.servers[1].start();
-        self.run(job, "wait");
+        self.start_and_wait(job, 1);
         self.assert_has_every_row(1);
     }
 
@@ -175,8 +182,7 @@ impl Site {
             let active = self.alertmanager.wait_alert(alert, &[]);
             if active["status"]["state"] == "suppressed" { Ok(()) } else { Err(active) }
         });
-        self.cluster.servers[1].start();
-        self.run(job, "wait");
+        self.start_and_wait(job, 1);
         self.assert_has_every_row(1);
         assert!(self.run(job, "history").contains(alert));
     }

@@ -64,7 +64,8 @@ fn no_query_is_short_and_nobody_is_paged() {
             "start" => {
                 both.iter().for_each(|traffic| traffic.wait_for_more(5));
                 before_start = both.map(Traffic::acknowledged);
-                cluster.servers[server].start();
+                let stopped = &cluster.servers[server];
+                scope.spawn(move || stopped.restart());
             }
             _ => {
                 for (traffic, batches) in both.iter().zip(before_start) {

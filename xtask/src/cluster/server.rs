@@ -143,10 +143,6 @@ impl Server {
         self.try_sql("SELECT 1")
     }
 
-    pub fn wait_up(&self) {
-        self.wait_until_ready(|| self.ping());
-    }
-
     /// Kills it if it runs, starts it and waits until it answers.
     pub fn restart(&self) {
         self.kill();
